@@ -1,0 +1,1 @@
+"""Power-link regression for imbalanced binary outcomes."""

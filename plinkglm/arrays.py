@@ -1,0 +1,71 @@
+"""The arrays that the input path hands to the numerical code."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Index: TypeAlias = Array | slice
+
+#: Elements in a block of work. A handful of such temporaries fit a core's L2 cache together.
+BLOCK = 16_384
+
+
+def blocks(length: int, size: int) -> Iterator[slice]:
+    """Cut ``range(length)`` into consecutive slices of ``size`` elements, or at least one."""
+    size = max(size, 1)
+    return (slice(start, min(start + size, length)) for start in range(0, length, size))
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Checked, finite float arrays with one entry or one row per observation.
+
+    ``None`` marks what a model does not use, and the response of rows to predict.
+    """
+
+    exog: Array
+    #: The count of events, or the continuous response.
+    endog: Array | None = None
+    #: Binomial denominators; ``None`` is one trial per row.
+    trials: Array | None = None
+    offset: Array | None = None
+    freq_weights: Array | None = None
+    sampling_weights: Array | None = None
+    var_weights: Array | None = None
+    #: The design of the scale or dispersion submodel.
+    exog_scale: Array | None = None
+    #: The design of the random effects.
+    exog_re: Array | None = None
+    #: Integer group codes from 0; -1 is a group that the model has not seen.
+    groups: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.exog)
+
+    def take(self, index: Index) -> Rows:
+        """Return the rows that a slice, a mask or an array of positions selects."""
+        return Rows(**{name: rows[index] for name, rows in vars(self).items() if rows is not None})
+
+    @property
+    def response(self) -> Array:
+        """``endog``, for code that cannot work without it."""
+        if self.endog is None:
+            raise ValueError("These rows have no response.")
+        return self.endog
+
+    @property
+    def weights(self) -> Array:
+        """The factor on each row's log likelihood: frequency times sampling weight."""
+        weights = np.ones(len(self)) if self.freq_weights is None else self.freq_weights
+        return weights if self.sampling_weights is None else weights * self.sampling_weights
+
+    @property
+    def sizes(self) -> Array:
+        """The number of trials in each row."""
+        return np.ones(len(self)) if self.trials is None else self.trials

@@ -1,0 +1,1 @@
+"""Baselines, and their power and reverse power distributions."""

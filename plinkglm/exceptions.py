@@ -1,0 +1,38 @@
+"""The errors and warnings that plinkglm raises.
+
+Where statsmodels has a class for the same event, ours derives from it, so that an ``except``
+clause or a warning filter written for statsmodels keeps working.
+"""
+
+import os
+import sys
+import warnings
+
+from statsmodels.tools import sm_exceptions
+
+ConvergenceWarning = sm_exceptions.ConvergenceWarning
+
+
+class InputError(ValueError):
+    """The data, a formula or an argument cannot be used as given."""
+
+
+class IdentificationError(ValueError):
+    """The likelihood has no unique, finite maximum."""
+
+
+class PerfectSeparationError(IdentificationError, sm_exceptions.PerfectSeparationError):
+    """Some terms predict the outcome without error, so their estimates are infinite."""
+
+
+class BoundaryWarning(sm_exceptions.ModelWarning):
+    """An estimate lies on the edge of its range: alpha at a bound, or a zero variance."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Issue a warning that points at the user's line, however deep the call."""
+    package = os.path.dirname(__file__) + os.sep
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -148,3 +148,69 @@ class PowerFamily:
         """Return the log probability of no event at ``eta``."""
         z, _, alpha = self._to_baseline(eta, alpha)
         return (log_cdf if self.reverse else log_sf)(self.baseline, z, alpha)[0]
+
+    @np.errstate(all="ignore")
+    def cdf(self, eta: ArrayLike, alpha: ArrayLike) -> Array:
+        """Return the probability of an event at ``eta``."""
+        return np.exp(self.logcdf(eta, alpha))
+
+    @np.errstate(all="ignore")
+    def sf(self, eta: ArrayLike, alpha: ArrayLike) -> Array:
+        """Return the probability of no event at ``eta``."""
+        return np.exp(self.logsf(eta, alpha))
+
+    @np.errstate(all="ignore")
+    def logpdf(self, eta: ArrayLike, alpha: ArrayLike) -> Array:
+        """Return the log density at ``eta``."""
+        z, stretch, alpha = self._to_baseline(eta, alpha)
+        minus_logcdf = self.baseline.minus_logcdf(z)
+        hazard, _ = self.baseline.reversed_hazard(z, minus_logcdf)
+        # On the left log g and H cancel; on the right their sum, log h, has underflowed.
+        log_hazard = np.where(z < 0, np.log(hazard), self.baseline.logpdf(z) + minus_logcdf)
+        out = np.log(alpha * np.abs(stretch)) + log_hazard - alpha * minus_logcdf
+        out[np.isinf(z) | np.isinf(minus_logcdf)] = -np.inf
+        return out[0]
+
+    @np.errstate(all="ignore")
+    def pdf(self, eta: ArrayLike, alpha: ArrayLike) -> Array:
+        """Return the density at ``eta``."""
+        return np.exp(self.logpdf(eta, alpha))
+
+    @np.errstate(all="ignore")
+    def logpdf_slope(self, eta: ArrayLike, alpha: ArrayLike) -> Array:
+        """Return the derivative of the log density in ``eta``."""
+        z, stretch, alpha = self._to_baseline(eta, alpha)
+        hazard, bend = self.baseline.reversed_hazard(z, self.baseline.minus_logcdf(z))
+        return (stretch * (alpha * hazard + bend))[0]
+
+    @np.errstate(all="ignore")
+    def pdf_slope(self, eta: ArrayLike, alpha: ArrayLike) -> Array:
+        """Return the derivative of the density in ``eta``."""
+        density = self.pdf(eta, alpha)
+        return np.where(density == 0, 0.0, density * self.logpdf_slope(eta, alpha))[()]
+
+    @np.errstate(all="ignore")
+    def from_exponential(self, u: ArrayLike, alpha: ArrayLike) -> Array:
+        """Return the ``eta`` at which ``alpha * H(z)`` is ``u``.
+
+        It has this family's distribution when ``u`` is a standard exponential variable.
+        """
+        shift, stretch = self.standardization(alpha)
+        z = self.baseline.quantile(np.divide(u, alpha, dtype=float)[np.newaxis])[0]
+        return (z - shift[0]) / stretch[0]
+
+    @np.errstate(all="ignore")
+    def ppf(self, p: ArrayLike, alpha: ArrayLike) -> Array:
+        """Return the ``eta`` at which an event has probability ``p``."""
+        return self.from_exponential(_minus_log(p, complement=self.reverse), alpha)
+
+    @np.errstate(all="ignore")
+    def isf(self, q: ArrayLike, alpha: ArrayLike) -> Array:
+        """Return the ``eta`` at which no event has probability ``q``."""
+        return self.from_exponential(_minus_log(q, complement=not self.reverse), alpha)
+
+
+def _minus_log(p: ArrayLike, complement: bool) -> Array:
+    """Return ``-log(p)`` or ``-log(1 - p)``, never as a negative zero."""
+    p = np.asarray(p, dtype=float)
+    return 0.0 - (np.log1p(-p) if complement else np.log(p))

@@ -1,0 +1,58 @@
+"""Power links for statsmodels, and measures of their shape."""
+
+from plinkglm.links.base import PowerLink
+from plinkglm.links.catalog import (
+    Cauchit,
+    CLogLog,
+    Laplace,
+    Logit,
+    LogLog,
+    PowerCauchit,
+    PowerCLogLog,
+    PowerLaplace,
+    PowerLogit,
+    PowerLogLog,
+    PowerProbit,
+    Probit,
+    ReversePowerCauchit,
+    ReversePowerCLogLog,
+    ReversePowerLaplace,
+    ReversePowerLogit,
+    ReversePowerLogLog,
+    ReversePowerProbit,
+    StandardizedPowerLogit,
+    StandardizedReversePowerLogit,
+)
+from plinkglm.links.lookup import IDENTIFIABLE_LINKS, LINKS, PLAIN_LINKS, get_link
+from plinkglm.links.shape import octile_kurtosis, octile_skewness, wasserstein
+
+__all__ = [
+    "IDENTIFIABLE_LINKS",
+    "LINKS",
+    "PLAIN_LINKS",
+    "CLogLog",
+    "Cauchit",
+    "Laplace",
+    "LogLog",
+    "Logit",
+    "PowerCLogLog",
+    "PowerCauchit",
+    "PowerLaplace",
+    "PowerLink",
+    "PowerLogLog",
+    "PowerLogit",
+    "PowerProbit",
+    "Probit",
+    "ReversePowerCLogLog",
+    "ReversePowerCauchit",
+    "ReversePowerLaplace",
+    "ReversePowerLogLog",
+    "ReversePowerLogit",
+    "ReversePowerProbit",
+    "StandardizedPowerLogit",
+    "StandardizedReversePowerLogit",
+    "get_link",
+    "octile_kurtosis",
+    "octile_skewness",
+    "wasserstein",
+]

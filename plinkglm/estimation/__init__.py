@@ -1,0 +1,1 @@
+"""Maximum likelihood for any `Likelihood`: Newton steps, and the profile over alpha."""

@@ -1,0 +1,140 @@
+"""Newton's method with a line search, for smooth objectives that need not be concave."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from plinkglm.arrays import Array
+from plinkglm.likelihoods.protocol import Derivatives
+
+#: Stop when a Newton step promises less than this share of the objective. Parameters are then
+#: right to about the square root of it.
+EXACT = 1e-16
+#: Enough for a point on a profile, or for a start.
+ROUGH = 1e-10
+#: A sum of many terms is uncertain by about this share of its size.
+_ROUNDING = 1e-13
+_BACKTRACK = 0.5 ** np.arange(1.0, 5.0)
+
+Bounds = Mapping[int, tuple[float, float]]
+
+
+class Objective(Protocol):
+    """A function to maximise, such as a log likelihood or a log posterior."""
+
+    def loglike(self, thetas: Array) -> Array: ...
+
+    def derivatives(self, theta: Array) -> Derivatives: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Optimum:
+    """Where a climb ended, and the objective's derivatives there."""
+
+    theta: Array
+    value: float
+    score: Array
+    hessian: Array
+    converged: bool
+    iterations: int
+
+
+def newton_step(score: Array, hessian: Array, radius: float = np.inf) -> Array:
+    """Return an uphill step: Newton's, with the curvature of each direction made positive.
+
+    No eigendirection gets a move longer than ``radius``, so flat ones cannot swamp the others.
+    """
+    if not len(score):
+        return score
+    curvature, directions = np.linalg.eigh(hessian)
+    curvature, slope = np.abs(curvature), score @ directions
+    floor = np.maximum(1e-14 * curvature.max() + 1e-300, np.abs(slope) / radius)
+    return directions @ (slope / np.maximum(curvature, floor))
+
+
+def maximize(
+    objective: Objective,
+    start: Array,
+    bounds: Bounds | None = None,
+    *,
+    tolerance: float = EXACT,
+    max_iterations: int = 300,
+    to_beat: float = -np.inf,
+) -> Optimum:
+    """Climb from ``start`` to a local maximum.
+
+    Parameters
+    ----------
+    bounds
+        The range of some coordinates, by position. Equal ends fix a coordinate.
+    to_beat
+        Give up, unconverged, once the climb is plainly going to end below this value.
+    """
+    lower, upper = np.full(len(start), -np.inf), np.full(len(start), np.inf)
+    for position, ends in (bounds or {}).items():
+        lower[position], upper[position] = ends
+    theta = np.clip(start, lower, upper)
+    here = objective.derivatives(theta)
+    converged, iteration, length = False, 0, 1.0
+    while np.isfinite(here.value) and iteration < max_iterations:
+        step = _feasible_step(here, theta, lower, upper)
+        promise, size = here.score @ step, abs(here.value)
+        converged = bool(promise <= tolerance * size)
+        if converged or here.value + 20 * promise + 20 < to_beat:
+            break
+        iteration += 1
+        # After a short step the next is likely to be short too.
+        length = min(4 * length, 1.0, _room(step, theta, lower, upper))
+        trial = np.clip(theta + length * step, lower, upper)
+        there = objective.derivatives(trial)
+        if not there.value >= here.value + 1e-4 * length * promise - _ROUNDING * size:
+            length = _backtrack(objective, theta, step, length, here.value)
+            if length == 0:
+                converged = bool(promise <= 1e-8 * max(size, 1.0))
+                break
+            trial = theta + length * step
+            there = objective.derivatives(trial)
+            if not np.isfinite(there.value):
+                break
+        # Rounding in the score can keep the promise above the tolerance for ever.
+        converged = bool(promise <= _ROUNDING * size and there.value <= here.value)
+        theta, here = trial, there
+        if converged:
+            break
+    return Optimum(theta, *here, converged, iteration)
+
+
+def _feasible_step(here: Derivatives, theta: Array, lower: Array, upper: Array) -> Array:
+    """Return the Newton step in the coordinates that no bound holds."""
+    at_lower, at_upper = theta <= lower, theta >= upper
+    radius = 4 + 2 * np.abs(theta).max()
+    held = (at_lower & (here.score <= 0)) | (at_upper & (here.score >= 0))
+    while True:
+        step, free = np.zeros_like(theta), ~held
+        step[free] = newton_step(here.score[free], here.hessian[free][:, free], radius)
+        blocked = (at_lower & (step < 0)) | (at_upper & (step > 0))
+        if not blocked.any():
+            return step
+        held |= blocked
+
+
+def _room(step: Array, theta: Array, lower: Array, upper: Array) -> float:
+    """Return the multiple of ``step`` that just reaches the first bound."""
+    moving = step != 0
+    gap = np.where(step > 0, upper, lower)[moving] - theta[moving]
+    return float((gap / step[moving]).min(initial=np.inf)) * (1 + 1e-12)
+
+
+def _backtrack(
+    objective: Objective, theta: Array, step: Array, length: float, value: float
+) -> float:
+    """Return a shorter multiple of ``step`` that goes uphill, or 0 if there is none."""
+    while length > 1e-14:
+        lengths = length * _BACKTRACK
+        values = objective.loglike(theta + lengths[:, None] * step)
+        if values.max() > value:
+            return float(lengths[values.argmax()])
+        length = lengths[-1]
+    return 0.0

@@ -1,0 +1,1 @@
+"""Likelihoods: arrays in, arrays out. `protocol` says what each one offers."""

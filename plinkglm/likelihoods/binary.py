@@ -1,0 +1,256 @@
+"""The binomial log likelihood of a power link, with its analytic derivatives.
+
+The data are prepared once: repeated rows are merged, whitened, and split into two *sides*, the
+trials whose probability is ``G**alpha`` and those whose probability is its complement. Each side
+then needs one formula and no branch, and is evaluated in tiles that fit the cache. A reverse link
+only swaps the sides.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from plinkglm.arrays import BLOCK, Array, Rows, blocks
+from plinkglm.distributions import power
+from plinkglm.distributions.baselines import Logistic
+from plinkglm.distributions.power import PowerFamily, Terms
+from plinkglm.likelihoods.binary_regression import BinaryRegression
+from plinkglm.likelihoods.outcomes import log_binomial_coefficient
+from plinkglm.likelihoods.patterns import merge_binary_rows
+from plinkglm.likelihoods.protocol import Derivatives, Likelihood
+from plinkglm.likelihoods.whitening import row_blocks
+
+#: A sketch keeps about this many trials of each outcome, and 100 more for each coefficient.
+_SKETCH_SIZE = 4000
+#: It always keeps this many of the highest leverage, and as many of the worst fitted.
+_SKETCH_EXTREMES = 100
+
+
+class Cells(NamedTuple):
+    """The trials with one outcome: features ``(d, n)``, and how many trials share each column."""
+
+    features: Array
+    counts: Array
+
+    def reweighted(self, counts: Array) -> Cells:
+        kept = np.flatnonzero(counts)
+        return Cells(self.features.take(kept, axis=1), counts[kept])
+
+    @property
+    def leverage(self) -> Array:
+        """The squared distance from the centre of the whitened design."""
+        return np.einsum("ij,ij->j", self.features, self.features)
+
+
+class Side(NamedTuple):
+    """Some cells, with the functions that give their log probability and its derivatives."""
+
+    cells: Cells
+    value: Callable[..., Array]
+    terms: Callable[..., Terms]
+
+
+class BinaryLikelihood(Likelihood):
+    """The likelihood of binomial rows under a `BinaryRegression`."""
+
+    regression: BinaryRegression
+
+    def __init__(self, regression: BinaryRegression, rows: Rows, merged: Rows) -> None:
+        self.regression, self.rows, self._merged = regression, rows, merged
+        weights = merged.weights
+        self.events = self._collect(weights * merged.response)
+        self.nonevents = self._collect(weights * (merged.sizes - merged.response))
+        self._constant = 0.0
+        if rows.trials is not None:
+            self._constant = rows.weights @ log_binomial_coefficient(rows.trials, rows.response)
+
+    @classmethod
+    def build(cls, family: PowerFamily, alpha: float | None, rows: Rows) -> Self:
+        """Set up the coordinates and the likelihood. An ``alpha`` of None is a parameter."""
+        merged = merge_binary_rows(rows)
+        return cls(BinaryRegression.for_rows(family, alpha, merged), rows, merged)
+
+    def on(self, rows: Rows) -> Self:
+        return type(self)(self.regression, rows, merge_binary_rows(rows))
+
+    def with_link(self, family: PowerFamily, alpha: float | None) -> Self:
+        """Return the likelihood under another link, sharing the prepared data."""
+        other = copy.copy(self)
+        other.regression = replace(self.regression, family=family, fixed_alpha=alpha)
+        return other
+
+    def as_logit(self) -> Self:
+        """Return the plain logit's likelihood, whose maximum is a good start for any link."""
+        return self.with_link(PowerFamily(Logistic()), 1.0)
+
+    def _collect(self, counts: Array) -> Cells:
+        present = np.flatnonzero(counts)
+        features = np.empty((self.regression.n_features, len(present)))
+        for block in row_blocks(features.T):
+            features[:, block] = self.regression.features(self._merged.take(present[block]))
+        return Cells(features, counts[present])
+
+    @property
+    def distinct_rows(self) -> Rows:
+        return self._merged
+
+    @property
+    def unimodal(self) -> bool:  # type: ignore[override]
+        return self.regression.family.baseline.log_concave
+
+    @property
+    def sides(self) -> tuple[Side, Side]:
+        """The events and the non-events, each with its formula."""
+        formulas = [(power.log_cdf, power.log_cdf_terms), (power.log_sf, power.log_sf_terms)]
+        if self.regression.family.reverse:
+            formulas.reverse()
+        return Side(self.events, *formulas[0]), Side(self.nonevents, *formulas[1])
+
+    def _tiles(self, n_vectors: int) -> Iterator[tuple[Side, slice, Array, Array]]:
+        """Yield a side, some of the vectors, and the features and counts of some of its cells."""
+        for side in self.sides:
+            features, counts = side.cells
+            height = min(n_vectors, max(32, BLOCK // max(len(counts), 1)))
+            width = min(BLOCK // max(height, 1), max(6 * BLOCK // len(features), 512))
+            for cells in blocks(len(counts), width):
+                for vectors in blocks(n_vectors, height):
+                    yield side, vectors, features[:, cells], counts[cells]
+
+    def start(self) -> Array:
+        return np.zeros(self.regression.size)
+
+    @np.errstate(all="ignore")
+    def loglike(self, thetas: Array) -> Array:
+        regression, baseline = self.regression, self.regression.family.baseline
+        loadings = regression.loadings(thetas, regression.anchor(thetas))
+        alpha = np.exp(regression.log_alpha(thetas))[:, None]
+        total = np.full(len(thetas), self._constant)
+        for side, vectors, features, counts in self._tiles(len(thetas)):
+            total[vectors] += (
+                side.value(baseline, loadings[vectors] @ features, alpha[vectors]) @ counts
+            )
+        return np.where(np.isfinite(total), total, -np.inf)
+
+    @np.errstate(all="ignore")
+    def gradient(self, thetas: Array) -> tuple[Array, Array]:
+        regression, baseline = self.regression, self.regression.family.baseline
+        anchor, width = regression.anchor(thetas), len(regression.whitening)
+        loadings = regression.loadings(thetas, anchor)
+        alpha = np.exp(regression.log_alpha(thetas))[:, None]
+        total = np.full(len(thetas), self._constant)
+        by_loading, gradient = np.zeros_like(loadings), np.zeros_like(thetas)
+        for side, vectors, features, counts in self._tiles(len(thetas)):
+            terms = side.terms(baseline, loadings[vectors] @ features, alpha[vectors], order=1)
+            total[vectors] += terms.value @ counts
+            by_loading[vectors] += (terms.z * counts) @ features.T
+            if regression.fixed_alpha is None:
+                gradient[vectors, -1] += terms.a @ counts
+        gradient[:, :width] = anchor.unit[0, :, None] * by_loading[:, :width]
+        if regression.fixed_alpha is None:
+            gradient[:, -1] += (by_loading * regression.loadings(thetas, anchor, 1)).sum(axis=1)
+        valid = np.isfinite(total + gradient.sum(axis=1))
+        return np.where(valid, total, -np.inf), np.where(valid[:, None], gradient, 0.0)
+
+    @np.errstate(all="ignore")
+    def derivatives(self, theta: Array) -> Derivatives:
+        regression, baseline = self.regression, self.regression.family.baseline
+        anchor, width = regression.anchor(theta[None]), len(regression.whitening)
+        loadings = regression.loadings(theta[None], anchor)[0]
+        alpha, free = np.exp(regression.log_alpha(theta[None])[0]), regression.fixed_alpha is None
+
+        # First in the loadings and log alpha (the last entry), where z is linear.
+        value, score = self._constant, np.zeros(len(loadings) + 1)
+        hessian = np.zeros((len(score), len(score)))
+        for side, _, features, counts in self._tiles(1):
+            terms = side.terms(baseline, loadings @ features, alpha)
+            value += terms.value @ counts
+            score[:-1] += features @ (terms.z * counts)
+            hessian[:-1, :-1] += (features * (terms.zz * counts)) @ features.T
+            if free:
+                score[-1] += terms.a @ counts
+                hessian[-1, :-1] += features @ (terms.za * counts)
+                hessian[-1, -1] += terms.aa @ counts
+        hessian[:-1, -1] = hessian[-1, :-1]
+
+        chain = np.eye(len(score), len(theta)) * anchor.unit[0]
+        if free:
+            chain[:-1, -1], chain[-1, -1] = regression.loadings(theta[None], anchor, 1)[0], 1.0
+        hessian = chain.T @ hessian @ chain
+        if free:
+            hessian[-1, :-1] += anchor.unit[1] * score[:width]
+            hessian[:-1, -1] = hessian[-1, :-1]
+            hessian[-1, -1] += regression.loadings(theta[None], anchor, 2)[0] @ score[:-1]
+        valid = np.isfinite(value + hessian.sum())
+        return Derivatives(float(value) if valid else -np.inf, score @ chain, hessian)
+
+    @np.errstate(all="ignore")
+    def score_obs(self, theta: Array) -> Array:
+        regression, rows = self.regression, self.rows
+        z, scores = regression.argument_jacobian(theta, rows)
+        alpha = np.exp(regression.log_alpha(theta[None])[0])
+        by_z, by_log_alpha = np.zeros((2, len(rows)))
+        for side, trials in zip(
+            self.sides, (rows.response, rows.sizes - rows.response), strict=True
+        ):
+            counts = rows.weights * trials
+            present = np.flatnonzero(counts)
+            terms = side.terms(regression.family.baseline, z[present], alpha, order=1)
+            by_z[present] += counts[present] * terms.z
+            by_log_alpha[present] += counts[present] * terms.a
+        scores *= by_z[:, None]
+        if regression.profiled is not None:
+            scores[:, regression.profiled] += by_log_alpha
+        return scores
+
+    @np.errstate(all="ignore")
+    def _misfit(self, theta: Array) -> list[Array]:
+        """Return minus the log probability of each cell, side by side."""
+        regression = self.regression
+        loadings = regression.loadings(theta[None], regression.anchor(theta[None]))[0]
+        alpha, baseline = np.exp(regression.log_alpha(theta[None])[0]), regression.family.baseline
+        return [-side.value(baseline, loadings @ side.cells.features, alpha) for side in self.sides]
+
+    def _reweighted(self, events: Array, nonevents: Array) -> Self:
+        other = copy.copy(self)
+        other.events = self.events.reweighted(events)
+        other.nonevents = self.nonevents.reweighted(nonevents)
+        return other
+
+    def sketch(self, theta: Array) -> Self | None:
+        size = _SKETCH_SIZE + 100 * len(self.regression.whitening)
+        if len(self.events.counts) + len(self.nonevents.counts) < 6 * size:
+            return None
+        rng, counts = np.random.default_rng(0), []
+        for cells, misfit in zip((self.events, self.nonevents), self._misfit(theta), strict=True):
+            # Sample in proportion to a cell's pull on the score, and weight by the inverse.
+            residual, leverage = -np.expm1(-misfit), cells.leverage
+            pull = cells.counts * (residual + 0.25 * residual.mean()) * np.sqrt(leverage)
+            chance = np.minimum(size * pull / pull.sum(), 1.0)
+            for extreme in (misfit, leverage):
+                chance[_largest(extreme, _SKETCH_EXTREMES)] = 1.0
+            if len(chance) <= size:
+                chance[:] = 1.0
+            counts.append(cells.counts / chance * (rng.random(len(chance)) < chance))
+        return self._reweighted(*counts)
+
+    def trimmed(self, theta: Array) -> Iterator[Self]:
+        counts = np.concatenate([self.events.counts, self.nonevents.counts])
+        leverage = np.concatenate([self.events.leverage, self.nonevents.leverage])
+        misfit = np.concatenate(self._misfit(theta))
+        for badness in (misfit, leverage):
+            for number in sorted({1, 3, 10, len(counts) // 100, len(counts) // 10}):
+                if 0 < number <= len(counts) // 4:
+                    kept = counts.copy()
+                    kept[_largest(badness, number)] = 0.0
+                    yield self._reweighted(*np.split(kept, [len(self.events.counts)]))
+
+
+def _largest(values: Array, number: int) -> Array:
+    """Return the positions of the ``number`` largest values."""
+    number = min(number, len(values))
+    return np.argpartition(values, -number)[-number:]

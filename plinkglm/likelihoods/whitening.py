@@ -1,0 +1,186 @@
+"""Centre and decorrelate a design, so that nothing downstream depends on its units.
+
+With ``u = (x - mean) / sd`` and ``R`` the correlation matrix, the whitened row is
+``u @ R**(-1/2)``. The symmetric root keeps each whitened column as close as it can be to its
+original. A design that spans a constant without holding one, such as a full set of dummies, has
+one column replaced by the constant first. A design that spans none is scaled but not centred.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from plinkglm.arrays import BLOCK, Array, blocks
+
+_EPS = np.finfo(float).eps
+#: A standardised combination of columns that varies less than this is redundant.
+_REDUNDANT = 1e-10
+
+
+@dataclass(frozen=True, eq=False)
+class Whitening:
+    """The linear map from a design to its whitened form. Arrays have one entry per column."""
+
+    #: The whitened column that is all ones, or None.
+    constant: int | None
+    #: The combination of the original columns that is all ones; zeros if there is none.
+    ones: Array
+    center: Array
+    scale: Array
+    #: ``R**(-1/2)``. It is the identity on redundant directions, so that it stays invertible.
+    inverse_root: Array
+    #: Which columns hold only 0 and 1.
+    is_binary: Array
+    #: A basis of the redundant combinations of standardised columns, ``(p, p - rank)``.
+    redundant: Array
+
+    @classmethod
+    def fit(cls, design: Array, weights: Array) -> Whitening:
+        """Find the whitening from weighted moments, with the total weight as divisor."""
+        weights = weights / weights.sum()
+        mean, covariance = _moments(design, weights)
+        scale = np.sqrt(np.diag(covariance))
+        flat = scale <= 4 * _EPS * np.abs(mean)
+        scale[flat] = 1.0
+        covariance[flat], covariance[:, flat] = 0.0, 0.0
+        ones = np.zeros(len(mean))
+        if (flat & (mean != 0)).any():
+            first = np.argmax(flat & (mean != 0))
+            ones[first] = 1 / mean[first]
+        else:
+            _, redundant = _inverse_root(design, weights, mean, scale, covariance, None)
+            ones = _combination_of_ones(redundant, mean / scale) / scale
+        constant = int(np.argmax(ones != 0)) if ones.any() else None
+        if constant is None:
+            covariance += np.outer(mean, mean)
+            mean, scale = np.zeros_like(mean), np.sqrt(np.diag(covariance))
+            scale[scale == 0] = 1.0
+        else:
+            mean[constant], scale[constant] = 0.0, 1.0
+        root, redundant = _inverse_root(design, weights, mean, scale, covariance, constant)
+        is_binary = _binary_columns(design) & ~flat
+        if constant is not None:
+            is_binary[constant] = False
+        return cls(constant, ones, mean, scale, root, is_binary, redundant)
+
+    def __len__(self) -> int:
+        return len(self.center)
+
+    @cached_property
+    def _rotation(self) -> Array:
+        return self.inverse_root / self.scale[:, None]
+
+    @cached_property
+    def matrix(self) -> Array:
+        """The map from coefficients of the whitened columns to those of the original ones."""
+        matrix = self._rotation.copy()
+        if self.constant is not None:
+            intercept = matrix[self.constant] - self.center @ matrix
+            matrix[self.constant] = 0.0
+            matrix += np.outer(self.ones, intercept)
+        return matrix
+
+    def whiten_coefficients(self, coefficients: Array) -> Array:
+        """Invert `matrix` for each row of ``coefficients``."""
+        if self.constant is not None:
+            intercept = coefficients[:, self.constant] / self.ones[self.constant]
+            coefficients = coefficients - np.outer(intercept, self.ones)
+            coefficients[:, self.constant] = intercept + coefficients @ self.center
+        return np.linalg.solve(self.inverse_root, (coefficients * self.scale).T).T
+
+    def apply(self, design: Array) -> Array:
+        """Return ``(design @ matrix).T``, centring first so that a large mean costs no digits."""
+        centered = design - self.center
+        if self.constant is not None:
+            level = design @ self.ones
+            if (level != 1).any():
+                centered -= np.outer(level - 1, self.center)
+            centered[:, self.constant] = level
+        return self._rotation.T @ centered.T
+
+    def redundant_columns(self) -> list[int]:
+        """Return the original columns that take part in an exact linear dependence."""
+        slopes = self.redundant / self.scale[:, None]
+        involved = (self.redundant != 0).any(axis=1)
+        level, size = self.center @ slopes, np.abs(self.center) @ np.abs(slopes)
+        if (np.abs(level) > 1e-8 * size).any():
+            involved |= self.ones != 0
+        return np.flatnonzero(involved).tolist()
+
+
+def row_blocks(design: Array) -> list[slice]:
+    """Cut a design into runs of rows that stay in the cache."""
+    return list(blocks(len(design), max(2 * BLOCK // max(design.shape[1], 1), 256)))
+
+
+def _sample(design: Array) -> Array:
+    return design[:: len(design) // 128 + 1]
+
+
+def _moments(design: Array, weights: Array) -> tuple[Array, Array]:
+    """Return the mean and covariance, in one pass around a rough median."""
+    sample = np.sort(_sample(design), axis=0)
+    median = sample[len(sample) // 2]
+    first, second = np.zeros_like(median), np.zeros((len(median), len(median)))
+    equal = weights.min() == weights.max()
+    for rows in row_blocks(design):
+        deviation = design[rows] - median
+        first += weights[rows] @ deviation
+        if not equal:
+            deviation *= np.sqrt(weights[rows, None])
+        second += deviation.T @ deviation
+    second *= weights[0] if equal else 1.0
+    covariance = second - np.outer(first, first)
+    np.fill_diagonal(covariance, np.maximum(np.diag(covariance), 0.0))
+    return median + first, covariance
+
+
+def _inverse_root(
+    design: Array,
+    weights: Array,
+    mean: Array,
+    scale: Array,
+    covariance: Array,
+    constant: int | None,
+) -> tuple[Array, Array]:
+    """Return ``R**(-1/2)`` and the redundant directions, leaving the constant's column alone."""
+    rest = np.flatnonzero(np.arange(len(mean)) != constant)
+    values, vectors = np.linalg.eigh((covariance / np.outer(scale, scale))[np.ix_(rest, rest)])
+    spread = np.sqrt(np.maximum(values, 0.0))
+    if spread.min(initial=1.0) < 1e-5:
+        # The covariance has squared the condition number: a cubic in the year looks redundant.
+        factor = np.zeros((len(rest), len(rest)))
+        for rows in row_blocks(design):
+            standard = ((design[rows] - mean) / scale)[:, rest] * np.sqrt(weights[rows, None])
+            factor = np.linalg.qr(np.vstack([factor, standard]), mode="r")
+        _, spread, transposed = np.linalg.svd(factor)
+        vectors = transposed.T
+    rounding = 16 * _EPS * np.abs(mean / scale)[rest] @ np.abs(vectors)
+    null = spread <= _REDUNDANT + rounding
+    root, redundant = np.eye(len(mean)), np.zeros((len(mean), null.sum()))
+    root[np.ix_(rest, rest)] = vectors / np.where(null, 1.0, spread) @ vectors.T
+    redundant[rest] = np.where(np.abs(vectors[:, null]) > 1e-7, vectors[:, null], 0.0)
+    return root, redundant
+
+
+def _combination_of_ones(redundant: Array, mean: Array) -> Array:
+    """Return the weights under which columns with these means add up to one, or zeros."""
+    level = mean @ redundant
+    level[np.abs(level) <= 1e-8 * np.abs(mean) @ np.abs(redundant)] = 0.0
+    if not level.any():
+        return np.zeros_like(mean)
+    combination = redundant @ level / (level @ level)
+    return np.where(np.abs(combination) > 1e-7 * np.abs(combination).max(), combination, 0.0)
+
+
+def _binary_columns(design: Array) -> Array:
+    sample = _sample(design)
+    binary = ((sample == 0) | (sample == 1)).all(axis=0)
+    if len(sample) < len(design) and binary.any():
+        for rows in row_blocks(design):
+            values = design[rows, binary]
+            binary[binary] = ((values == 0) | (values == 1)).all(axis=0)
+    return binary

@@ -1,0 +1,132 @@
+"""Find the global maximum of a likelihood, over alpha too if it is free."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from plinkglm.arrays import Array
+from plinkglm.estimation.newton import EXACT, ROUGH, Optimum, maximize
+from plinkglm.estimation.profile import Profile
+from plinkglm.estimation.restarts import escape
+from plinkglm.likelihoods.protocol import Likelihood
+
+#: Peaks whose rough height is this far below the best maximum cannot overtake it.
+_OUTCLASSED = 2.0
+#: A bound this close to the maximum is the end of a plateau, and stands for all of it.
+_PLATEAU = 1e-7
+
+
+@dataclass(frozen=True, eq=False)
+class Maximum:
+    """The best point found, and the profile of alpha if that was free."""
+
+    optimum: Optimum
+    profile: Profile | None = None
+
+    @property
+    def bound_side(self) -> int:
+        """-1 or 1 if ``log alpha`` is at its lower or upper bound, and otherwise 0."""
+        if self.profile is None:
+            return 0
+        log_alpha = self.optimum.theta[self.profile.index]
+        return int(log_alpha >= self.profile.bounds[1]) - int(log_alpha <= self.profile.bounds[0])
+
+
+def warm_start(likelihood: Likelihood, start: Array) -> Array:
+    """Improve a start on a sketch of large data, where steps are nearly free."""
+    sketch = likelihood.sketch(start)
+    if sketch is None:
+        return start
+    # Few steps, because a sketch can be separated where the data are not.
+    optimum = maximize(sketch, start, tolerance=1e-6, max_iterations=8)
+    return escape(sketch, optimum).theta if optimum.converged else start
+
+
+def find_maximum(
+    likelihood: Likelihood, start: Array, log_alpha_bounds: tuple[float, float]
+) -> Maximum:
+    """Maximise from ``start``, with ``log alpha``, if it is free, anywhere within its bounds."""
+    index = likelihood.regression.profiled
+    if index is None:
+        return Maximum(_climb(likelihood, start))
+    profile = Profile(likelihood, index, log_alpha_bounds)
+    sketch = likelihood.sketch(start)
+    if sketch is None:
+        profile.walk(start)
+        _polish_peaks(profile)
+    else:
+        scout = Profile(sketch, index, log_alpha_bounds)
+        scout.walk(start)
+        _polish_scouted(profile, scout, start)
+    return Maximum(_settle(profile), profile)
+
+
+def _climb(likelihood: Likelihood, start: Array) -> Optimum:
+    """Return the best maximum of a likelihood that has no alpha to profile."""
+    if likelihood.unimodal:
+        return maximize(likelihood, start)
+    searched = likelihood.sketch(start) or likelihood
+    optimum = escape(searched, maximize(searched, start, tolerance=ROUGH))
+    starts = [optimum.theta] if searched is likelihood else [optimum.theta, start]
+    return max((maximize(likelihood, theta) for theta in starts), key=lambda found: found.value)
+
+
+def _polish_peaks(profile: Profile) -> None:
+    """Climb jointly from each peak of a walked profile that could be the highest."""
+    polished: list[float] = []
+    for height, start, (lower, upper) in profile.peaks():
+        if height < profile.best.value - _OUTCLASSED:
+            break
+        if not any(lower < log_alpha < upper for log_alpha in polished):
+            optimum = maximize(profile.landscape, start, {profile.index: (lower, upper)})
+            profile.add(optimum)
+            polished.append(optimum.theta[profile.index])
+
+
+def _polish_scouted(profile: Profile, scout: Profile, start: Array) -> None:
+    """Climb on all rows from the peaks that a sketch shows, from ``alpha = 1`` and the bounds."""
+    likelihood, index = profile.landscape, profile.index
+
+    def safest(theta: Array) -> Array:
+        # Rows that the sketch left out can make its solution a very poor start.
+        starts = np.array([theta, start])
+        starts[1, index] = theta[index]
+        return starts[likelihood.loglike(starts).argmax()]
+
+    best, tried = -np.inf, [-np.inf]
+    for _, theta, _ in scout.peaks():
+        if np.abs(theta[index] - np.array(tried)).min() > 1.0:
+            optimum = maximize(likelihood, safest(theta), {index: profile.bounds}, to_beat=best)
+            best = max(best, profile.add(optimum).value)
+            tried += [theta[index], optimum.theta[index]]
+    for node in (min(scout.points, key=abs), *profile.bounds):
+        if node not in profile.points:
+            point = profile.climb(node, safest(scout.points[node].theta), to_beat=best)
+            rises_inwards = point.score[index] * (np.mean(profile.bounds) - node) > 0
+            if point.value > best - _OUTCLASSED and (rises_inwards or node not in profile.bounds):
+                optimum = maximize(likelihood, point.theta, {index: profile.bounds})
+                best = max(best, profile.add(optimum).value)
+
+
+def _settle(profile: Profile) -> Optimum:
+    """Return the best point, exactly, and prefer a bound that is just as high."""
+    index, best = profile.index, profile.best
+    if not profile.landscape.unimodal:
+        fixed = {index: (best.theta[index], best.theta[index])}
+        best = profile.add(escape(profile.landscape, best, fixed))
+    if not _is_stationary(best):
+        best = profile.add(maximize(profile.landscape, best.theta, {index: profile.bounds}))
+    for bound in sorted(profile.bounds, key=lambda bound: -profile.points[bound].value):
+        if profile.points[bound].value > best.value - 1e-3 and best.theta[index] != bound:
+            point = profile.climb(bound, profile.points[bound].theta, EXACT)
+            if point.value > best.value - _PLATEAU - 1e-13 * abs(best.value):
+                return point
+        elif best.theta[index] == bound:
+            break
+    return best
+
+
+def _is_stationary(optimum: Optimum) -> bool:
+    return optimum.converged and bool(
+        (optimum.score**2 <= EXACT * abs(optimum.value) * np.abs(np.diag(optimum.hessian))).all()
+    )

@@ -1,0 +1,1 @@
+"""Priors, the sampler and the information criteria."""

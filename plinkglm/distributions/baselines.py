@@ -85,8 +85,7 @@ class Logistic(Baseline):
         return out
 
     def reversed_hazard(self, z: Array, minus_logcdf: Array) -> tuple[Array, Array]:
-        hazard = 1 / (1 + np.exp(z))
-        return hazard, hazard - 1
+        return 1 / (1 + np.exp(z)), -np.exp(-minus_logcdf)
 
     def logpdf(self, z: Array) -> Array:
         return -np.abs(z) - 2 * self.minus_logcdf(np.abs(z))
@@ -146,7 +145,11 @@ class Cauchy(Baseline):
     def reversed_hazard(self, z: Array, minus_logcdf: Array) -> tuple[Array, Array]:
         inverse = 1 / (1 + z * z)
         hazard = np.exp(minus_logcdf) * inverse / np.pi
-        return hazard, -2 * z * inverse - hazard
+        slope = -2 * z * inverse - hazard
+        if not z.min(initial=0.0) > -1e150:
+            far = z < -1e150  # A small alpha puts mass out here, where the square overflows.
+            hazard[far] = slope[far] = -1 / z[far]
+        return hazard, slope
 
     def logpdf(self, z: Array) -> Array:
         return -np.log(np.pi) - 2 * np.log(np.hypot(1.0, z))

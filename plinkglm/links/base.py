@@ -1,6 +1,7 @@
 """The statsmodels link that a family of power distributions defines."""
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, wraps
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -26,6 +27,28 @@ _LIMITS = {
     "gumbel": ("loglog", "loglog"),
 }
 _MIRRORS = {"log": "logc", "loglog": "cloglog"}
+
+_Method = Callable[[Any, ArrayLike], Array]
+
+
+def _complex_step(derivative: str) -> Callable[[_Method], _Method]:
+    """Extend a method to ``x + ih``, for a tiny ``h``, through the method named ``derivative``.
+
+    statsmodels differentiates this way, for the standard errors of marginal effects among others.
+    Dropping the imaginary part would make those wrong.
+    """
+
+    def decorate(method: _Method) -> _Method:
+        @wraps(method)
+        def extended(link: Any, x: ArrayLike, /) -> Array:
+            x = np.asarray(x)
+            if not np.iscomplexobj(x):
+                return method(link, x)
+            return method(link, x.real) + 1j * x.imag * getattr(link, derivative)(x.real)
+
+        return extended
+
+    return decorate
 
 
 class PowerLink(CDFLink):
@@ -126,14 +149,17 @@ class PowerLink(CDFLink):
         name = None if self.is_plain else _LIMITS[self.family.baseline.name][bool(upper)]
         return _MIRRORS[name] if name and self.family.reverse else name
 
+    @_complex_step("deriv")
     def __call__(self, p: ArrayLike) -> Array:
         """Return the linear predictor at which the probability is ``p``."""
         return self.family.ppf(p, self.fixed_alpha)
 
+    @_complex_step("inverse_deriv")
     def inverse(self, z: ArrayLike) -> Array:
         """Return the probability at the linear predictor ``z``."""
         return self.family.cdf(z, self.fixed_alpha)
 
+    @_complex_step("inverse_deriv2")
     def inverse_deriv(self, z: ArrayLike) -> Array:
         """Return the derivative of the inverse link, which is the density."""
         return self.family.pdf(z, self.fixed_alpha)
@@ -142,20 +168,20 @@ class PowerLink(CDFLink):
         """Return the second derivative of the inverse link."""
         return self.family.pdf_slope(z, self.fixed_alpha)
 
+    @_complex_step("deriv2")
     def deriv(self, p: ArrayLike) -> Array:
-        """Return the derivative of the link, up to 1e150."""
+        """Return the derivative of the link, with ``p`` kept 2.2e-16 away from 0 and 1.
+
+        statsmodels divides by this times ``p * (1 - p)``, and clips that ``p`` so. Clipping one
+        factor alone would drop an outlier from the score. ``1 / inverse_deriv(link(p))`` is exact.
+        """
         return self._slope(self(self._clean(p)))
 
     @np.errstate(over="ignore")
     def deriv2(self, p: ArrayLike) -> Array:
-        """Return the second derivative of the link."""
+        """Return the second derivative of the link, with ``p`` clipped as in `deriv`."""
         z = self(self._clean(p))
         return -self.family.logpdf_slope(z, self.fixed_alpha) * self._slope(z) ** 2
 
     def _slope(self, z: Array) -> Array:
         return 1 / np.maximum(self.inverse_deriv(z), 1 / _STEEPEST)
-
-    def _clean(self, p: ArrayLike) -> Array:
-        """Move a probability that has rounded to 0 or 1 to where statsmodels puts its variance."""
-        p = np.asarray(p, dtype=float)
-        return np.where((p <= 0) | (p >= 1), super()._clean(p), p)

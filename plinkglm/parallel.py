@@ -1,11 +1,14 @@
 """Parallel work, seeds and progress bars."""
 
+import sys
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from functools import lru_cache
 from typing import Any, TypeAlias, TypeVar
 
 import joblib
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 #: Whatever `numpy.random.default_rng` takes.
@@ -54,13 +57,23 @@ def run_tasks(
     """
     calls = [joblib.delayed(_on_one_thread)(function, task) for task in tasks]
     # The outer limit keeps a thread that ends its task from lifting the limit of the others.
-    with progress_bar(len(calls), description, progress) as bar, threadpool_limits(1, "blas"):
+    with progress_bar(len(calls), description, progress) as bar, _one_blas_thread():
         return _ParallelWithBar(bar, n_jobs=n_jobs)(calls)
 
 
 def _on_one_thread(function: Callable[[Task], Result], task: Task) -> Result:
-    with threadpool_limits(1, "blas"):
+    with _one_blas_thread():
         return function(task)
+
+
+def _one_blas_thread() -> AbstractContextManager:
+    return _thread_pools(len(sys.modules)).limit(limits=1, user_api="blas")
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules_imported: int) -> ThreadpoolController:
+    """Search the loaded libraries, which takes milliseconds, again only after an import."""
+    return ThreadpoolController()
 
 
 class _ParallelWithBar(joblib.Parallel):

@@ -207,7 +207,7 @@ def _ranking_scores(ranking: Ranking) -> dict[str, float]:
     outranked = shares @ (cells.tn + others.up_to(thresholds))[:-1] / 2
     return {
         "AUC": outranked / others.total if others.total else np.nan,
-        "average_precision": shares @ FORMULAS["PPV"](cells)[:-1],
+        "average_precision": float(shares @ FORMULAS["PPV"](cells)[:-1]),
     }
 
 

@@ -1,0 +1,239 @@
+"""One column of any dtype, reduced to numbers, booleans, categories or dates."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from plinkglm.arrays import Array
+from plinkglm.exceptions import InputError
+
+# Signs, currencies, separators and units of per cent, as spreadsheets write them.
+_NUMBER = re.compile(
+    r"['(]?[-+\u2212<>]?[$€£¥]?\s?[-\u2212]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?\s?[-%$€£)]?"
+)
+_DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/](\d\d?|[A-Za-z]{3})[-/]\d{2,4})([ T].*)?")
+_NUMERIC_OBJECTS = {
+    "boolean": "boolean",
+    "integer": "Int64",
+    "floating": float,
+    "mixed-integer-float": float,
+    "decimal": float,
+    "empty": float,
+}
+
+
+class Column(NamedTuple):
+    """Values as a NumPy array, a Categorical or an array of dates, and where they are missing."""
+
+    values: Any
+    missing: Array | None
+    #: The categories were text, which the user has not declared to be a factor.
+    text: bool = False
+
+    def take(self, rows: Array | None) -> Column:
+        """Return the entries at these positions, or all of them."""
+        if rows is None:
+            return self
+        missing = None if self.missing is None else _if_any(self.missing[rows])
+        return Column(self.values[rows], missing, self.text)
+
+    @property
+    def is_numeric(self) -> bool:
+        """Whether the values are numbers, as opposed to booleans, categories or dates."""
+        return isinstance(self.values, np.ndarray) and self.values.dtype.kind != "b"
+
+
+def clean(values: Any, name: str) -> Column:
+    """Reduce a Series or a vector to a Column, without copying plain numbers.
+
+    >>> clean(pd.Series([" a", "b", "", "a "]), "g").values.codes
+    array([ 0,  1, -1,  0], dtype=int8)
+    """
+    dtype = values.dtype
+    if isinstance(dtype, pd.CategoricalDtype):
+        categorical = getattr(values, "array", values)
+        return _categories(categorical.codes, dtype.categories.tolist(), ordered=dtype.ordered)
+    if dtype.kind in "biuf":
+        plain = np.dtype({"b": bool, "f": float}.get(dtype.kind, np.int64))
+        if dtype.kind == "f":
+            array = np.asarray(values, dtype=float)
+            return Column(array, _if_any(np.isnan(array)))
+        if isinstance(dtype, np.dtype):
+            return Column(np.asarray(values, dtype=plain), None)
+        missing = _if_any(np.asarray(values.isna()))
+        return Column(values.to_numpy(dtype=plain, na_value=plain.type(0)), missing)
+    if dtype.kind == "c":
+        raise InputError(f"{name} holds complex numbers. Use their real part or their modulus.")
+    if dtype.kind in "mM":
+        return Column(pd.Series(values).array, _if_any(np.asarray(pd.isna(values))))
+    try:
+        codes, uniques = pd.factorize(values)
+    except (TypeError, NotImplementedError):
+        raise InputError(f"{name} holds lists or other containers. Give one value a row.") from None
+    levels = [_stripped(level) for level in uniques.tolist()]
+    kind = pd.api.types.infer_dtype([level for level in levels if level is not None])
+    if kind in _NUMERIC_OBJECTS:
+        numbers = pd.Series([*levels, None], dtype=object).astype(_NUMERIC_OBJECTS[kind])
+        return clean(numbers.take(codes), name)
+    if kind in ("date", "datetime"):
+        return clean(pd.to_datetime(pd.Series([*levels, None])).take(codes), name)
+    if kind.startswith("mixed"):
+        levels = [None if level is None else str(level) for level in levels]
+    return _categories(codes, levels, text=True)
+
+
+def _stripped(level: Any) -> Any:
+    if isinstance(level, bytes):
+        level = level.decode(errors="backslashreplace")
+    return (level.strip() or None) if isinstance(level, str) else level
+
+
+def _categories(
+    codes: Array, levels: list[Any], *, ordered: bool = False, text: bool = False
+) -> Column:
+    """Merge levels that differ by stray spaces, and make blank ones missing."""
+    levels = [_stripped(level) for level in levels]
+    distinct = [level for level in dict.fromkeys(levels) if level is not None]
+    if text:
+        distinct.sort()
+    if distinct != levels:
+        position = {level: code for code, level in enumerate(distinct)}
+        recode = [position.get(level, -1) for level in levels]
+        codes = np.array([*recode, -1], dtype=np.int32)[codes]
+    dtype = pd.CategoricalDtype(pd.Index(distinct, dtype=object, tupleize_cols=False), ordered)
+    values = pd.Categorical.from_codes(codes, dtype=dtype, validate=False)
+    return Column(values, _if_any(codes < 0), text)
+
+
+def _if_any(mask: Array) -> Array | None:
+    return mask if mask.any() else None
+
+
+def factorize(column: Column) -> tuple[Array, list[Any]]:
+    """Return codes from 0, with -1 where missing, and the levels that occur, in order."""
+    values = column.values
+    if isinstance(values, pd.Categorical):
+        used = np.zeros(len(values.categories) + 1, dtype=bool)
+        used[values.codes] = True
+        if used[:-1].all():
+            return values.codes, values.categories.tolist()
+        recode = np.append(np.cumsum(used[:-1]) - 1, -1)
+        return recode[values.codes], values.categories[used[:-1]].tolist()
+    if column.missing is None:
+        codes, levels = pd.factorize(values, sort=True)
+    else:
+        codes = np.full(len(values), -1)
+        codes[~column.missing], levels = pd.factorize(values[~column.missing], sort=True)
+    return codes, levels.tolist()
+
+
+def plain_level(level: Any) -> Any:
+    """Return a level as JSON can hold it. Dates and intervals are known by their text."""
+    level = level.item() if isinstance(level, np.number | np.bool_ | np.str_) else level
+    return level if isinstance(level, str | int | float) else str(level)
+
+
+def level_text(level: Any) -> str:
+    """Spell a level the same way whether it was read as 1, 1.0 or "1"."""
+    return str(int(level) if isinstance(level, float) and level.is_integer() else level)
+
+
+def match_levels(found: list[Any], known: list[Any]) -> Array:
+    """Return each found level's position among the known ones, or -1."""
+    position = {level: code for code, level in enumerate(known)}
+    codes = [position.get(plain_level(level), -1) for level in found]
+    if -1 in codes:
+        spelt = {level_text(level): code for code, level in enumerate(known)}
+        codes = [
+            spelt.get(level_text(level), -1) if code < 0 else code
+            for level, code in zip(found, codes, strict=True)
+        ]
+    return np.array(codes, dtype=np.intp)
+
+
+def listing(values: Iterable[Any], limit: int = 8) -> str:
+    """Show the first few values, for a message."""
+    values = list(values)
+    rest = f" and {len(values) - limit:,} more" if len(values) > limit else ""
+    return ", ".join(map(repr, values[:limit])) + rest
+
+
+def as_numbers(column: Column, name: str) -> Array:
+    """Return floats, with NaN where missing, from a column that must be numeric."""
+    values = column.values
+    if isinstance(values, pd.Categorical):
+        codes, levels = factorize(column)
+        if not all(isinstance(level, int | float) for level in levels):
+            raise InputError(
+                f"{name} must be numeric, but holds {_culprit(levels)!r}. {_CONVERT.capitalize()}."
+            )
+        return np.array([*levels, np.nan], dtype=float)[codes]
+    if not isinstance(values, np.ndarray):
+        raise InputError(
+            f"{name} holds dates or durations. Turn them into numbers first, with .dt.year or "
+            ".dt.days for example, or into a factor with C()."
+        )
+    if column.missing is None or values.dtype.kind == "f":
+        return values.astype(float, copy=False)
+    return np.where(column.missing, np.nan, values)
+
+
+_CONVERT = (
+    "convert it with pd.to_numeric, or read the file with decimal=, thousands= or na_values= set"
+)
+
+
+def _culprit(levels: list[Any]) -> Any:
+    """Pick the value that most likely kept a column from being read as numbers."""
+    unreadable = pd.to_numeric(pd.Series(levels, dtype=object).astype(str), errors="coerce").isna()
+    return levels[int(np.argmax(unreadable))]
+
+
+def refuse_disguised_numbers(column: Column, name: str) -> None:
+    """Refuse text that is mostly numbers or dates, which would silently become a factor."""
+    if not column.text:
+        return
+    codes, levels = factorize(column)
+    for pattern, kind, advice in (
+        (_NUMBER, "numbers", _CONVERT),
+        (_DATE, "dates", "parse it with pd.to_datetime and derive a number from it"),
+    ):
+        matches = np.array([bool(pattern.fullmatch(str(level))) for level in levels])
+        if matches.any() and max(matches.mean(), matches[codes].mean()) > 0.5:
+            raise InputError(
+                f"Column {name!r} looks like {kind} but is text, such as {_culprit(levels)!r}. "
+                f"Either {advice}, or write C({spelling(name)}) if it is a factor."
+            )
+
+
+def spelling(name: str) -> str:
+    """Write a column's name as a formula needs it."""
+    return name if name.isidentifier() else f"Q({name!r})"
+
+
+def refuse(bad: Array, values: Array, index: pd.Index, rule: str, advice: str) -> None:
+    """Raise an error that shows the first row to break a rule, if any does."""
+    if bad.any():
+        first = int(np.argmax(bad))
+        raise InputError(
+            f"{rule}, but is {values[first]:.10g} in row {index[first]} "
+            f"({bad.sum():,} of {len(bad):,} rows). {advice}"
+        )
+
+
+def refuse_infinite(values: Array, name: str, index: pd.Index) -> None:
+    """Raise an error if a vector holds an infinity."""
+    advice = "Correct those values, or set them to NaN to drop the rows."
+    refuse(np.isinf(values), values, index, f"{name} must be finite", advice)
+
+
+def nonfinite_rows(matrix: Array) -> Array:
+    """Return the positions of rows with a NaN or an infinity, in one pass and with no copy."""
+    with np.errstate(all="ignore"):
+        suspects = np.flatnonzero(~np.isfinite(matrix @ np.ones(matrix.shape[1])))
+    return suspects[~np.isfinite(matrix[suspects]).all(axis=1)]

@@ -1,0 +1,56 @@
+"""A model's training rows, with what ties them to the user's data."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from plinkglm.arrays import Array, Index, Rows
+from plinkglm.design.columns import factorize
+from plinkglm.design.schema import Schema
+from plinkglm.design.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """The checked rows of a model, and the schema that reads more of them."""
+
+    rows: Rows
+    schema: Schema
+    #: The labels of the kept rows.
+    index: pd.Index
+    #: Their positions in the input.
+    kept: Array
+    #: Rows left out for a missing value.
+    n_dropped: int
+    #: Rows left out for a weight of zero or for having no trials.
+    n_empty: int
+    #: The columns that a formula uses, cleaned, for the kept rows. It shares memory with
+    #: ``rows.exog`` but none with the user's data, so change only a copy.
+    frame: pd.DataFrame | None
+    #: Integer codes of extra identifiers, such as clusters.
+    labels: dict[str, Array]
+    source: Table
+
+    def take(self, positions: Index) -> Inputs:
+        """Return some of the kept rows, with the same schema and the same group codes."""
+        return replace(
+            self,
+            rows=self.rows.take(positions),
+            index=self.index[positions],
+            kept=self.kept[positions],
+            frame=None if self.frame is None else self.frame.iloc[positions],
+            labels={name: codes[positions] for name, codes in self.labels.items()},
+        )
+
+    def per_row_labels(self, value: Any, argument: str) -> Array:
+        """Code an identifier for the kept rows, from 0 and with -1 where it is missing.
+
+        ``value`` names a column of the original data, or has an entry for each input row or for
+        each kept row. ``argument`` names it in errors.
+        """
+        column = self.source.snapshot().narrowed(self.kept).per_row(value, argument)
+        return factorize(column)[0].astype(np.intp)

@@ -1,0 +1,436 @@
+"""Read a model's training rows from a formula or from arrays, through one row mask."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from plinkglm.arrays import Array, Rows
+from plinkglm.design.columns import Column, factorize, listing
+from plinkglm.design.expression import Expression, Value
+from plinkglm.design.formula import Formula, RandomTerms, parse, parse_submodel
+from plinkglm.design.inputs import Inputs
+from plinkglm.design.response import Response, informative_rows, numeric_arguments
+from plinkglm.design.schema import Schema, add_offsets, group_codes, refuse_infinite_matrix
+from plinkglm.design.spec import DesignSpec, lookup, trimmed
+from plinkglm.design.table import Table, as_block, complete_rows, missing_rows
+from plinkglm.exceptions import InputError
+
+_RESERVED = ("alpha", "log_alpha")
+
+
+def read_formula(
+    formula: str,
+    data: Any,
+    *,
+    binary: bool,
+    event: Any = None,
+    scale_formula: str | None = None,
+    scale_constant: bool = False,
+    random: bool = False,
+    groups: Any = None,
+    re_formula: str | None = None,
+    offset: Any = None,
+    freq_weights: Any = None,
+    sampling_weights: Any = None,
+    var_weights: Any = None,
+    labels: Mapping[str, Any] | None = None,
+    subset: Any = None,
+    missing: str = "drop",
+    namespace: Mapping[str, Any],
+) -> Inputs:
+    """Build a model's rows from a formula.
+
+    Parameters
+    ----------
+    formula : str
+        patsy's language, with ``cbind()``, ``offset()`` and lme4's bars.
+    data : DataFrame, dict or polars.DataFrame
+    binary : bool
+        The response is two classes or two counts, rather than continuous.
+    event : optional
+        The class whose probability is modelled.
+    scale_formula : str, optional
+        The terms of the scale or dispersion submodel.
+    scale_constant : bool
+        If false, that submodel is coded with an intercept, which is then removed.
+    random : bool
+        The model has random effects, from bars or from ``groups`` and ``re_formula``.
+    groups, offset, freq_weights, sampling_weights, var_weights : str or array, optional
+        A column's name, or a value for each row.
+    labels : mapping, optional
+        More per-row identifiers, whose missing values also drop a row.
+    subset : array or str, optional
+        A boolean mask, the name of one, or row labels.
+    missing : {"drop", "raise"}
+    namespace : mapping
+        The caller's names, from `caller_namespace`.
+
+    Examples
+    --------
+    >>> data = {"y": ["no", "yes", "yes"], "x": [1.0, 2.0, None]}
+    >>> inputs = read_formula("y ~ x", data, binary=True, namespace={})
+    >>> inputs.schema.mean.names, inputs.schema.event, inputs.n_dropped
+    (['Intercept', 'x'], 'yes', 1)
+    """
+    parsed = parse(formula)
+    if not parsed.response or not parsed.terms:
+        raise InputError(f"The formula {formula!r} needs a response and a term, as in 'y ~ x'.")
+    effects = _random_terms(parsed, random, groups, re_formula)
+    terms = {"exog": parsed.terms}
+    if scale_formula is not None:
+        argument = "dispersion_formula" if scale_constant else "scale_formula"
+        terms["exog_scale"] = parse_submodel(scale_formula, argument)
+        if not any(terms["exog_scale"]) and not scale_constant:
+            del terms["exog_scale"]
+        elif not terms["exog_scale"]:
+            raise InputError(f"{argument}={scale_formula!r} has no terms. Use '~ 1'.")
+    if effects:
+        terms["exog_re"] = effects.terms
+    codes = {"response": parsed.response, "offset": parsed.offsets}
+    codes["groups"] = effects.group if effects else ()
+
+    mask = _RowMask(
+        Table(data).subset(subset),
+        missing,
+        labels,
+        groups=groups,
+        offset=offset,
+        freq_weights=freq_weights,
+        sampling_weights=sampling_weights,
+        var_weights=var_weights,
+    )
+    every = [code for part in (codes.values(), *terms.values()) for term in part for code in term]
+    expressions = {c: Expression.bind(c, mask.table, namespace) for c in dict.fromkeys(every)}
+    variables = dict.fromkeys(name for e in expressions.values() for name in e.columns)
+    mask.drop_missing({name: mask.table.missing(name) for name in variables})
+    value_of = lookup(_learn(expressions, parsed.response, mask), expressions, mask.table)
+
+    table = mask.table
+    parts = [value_of(code).column for code in parsed.response]
+    response, arrays = mask.read(list(parsed.response), parts, binary, event)
+    roles = {role: [expressions[code] for code in found] for role, found in codes.items() if found}
+    add_offsets(arrays, roles.get("offset", []), value_of, table.index)
+    specs = {
+        name: DesignSpec.learn(
+            found,
+            expressions,
+            value_of,
+            table,
+            drop_intercept=name == "exog_scale" and not scale_constant,
+        )
+        for name, found in terms.items()
+    }
+    _check_names(specs, binary, "Write Q({name!r}) in the formula, or rename the column.")
+    arrays |= {name: spec.fill(value_of, table) for name, spec in specs.items()}
+
+    grouping: dict[str, Any] = {}
+    if effects:
+        if effects.separate and len(specs["exog_re"].names) > len(effects.terms):
+            raise InputError(
+                "Each of several bars must be one column. Write (1 + f | g) for correlated "
+                "effects, or (1 + f || g) for independent ones."
+            )
+        columns = [value_of(code).column for code in effects.group] or [mask.columns["groups"]]
+        name = ":".join(
+            expressions[c].columns[0] if expressions[c].bare else c for c in effects.group
+        )
+        grouping = _grouping(arrays, columns, name or _name(groups, "group"))
+        grouping["correlated"] = effects.correlated
+    schema = Schema(
+        formula,
+        response,
+        True,
+        specs["exog"],
+        specs.get("exog_scale"),
+        specs.get("exog_re"),
+        arguments=mask.arguments,
+        roles=roles,
+        **grouping,
+    )
+    named = [*variables, *filter(None, mask.arguments.values())]
+    return mask.inputs(arrays, schema, _frame(named, table, specs["exog"], arrays["exog"]))
+
+
+def read_arrays(
+    endog: Any,
+    exog: Any,
+    *,
+    binary: bool,
+    event: Any = None,
+    exog_scale: Any = None,
+    exog_re: Any = None,
+    groups: Any = None,
+    offset: Any = None,
+    freq_weights: Any = None,
+    sampling_weights: Any = None,
+    var_weights: Any = None,
+    labels: Mapping[str, Any] | None = None,
+    missing: str = "drop",
+) -> Inputs:
+    """Build a model's rows from a response and design matrices.
+
+    Two columns of ``endog`` are the events and the non-events. No intercept is added, but
+    ``groups`` without ``exog_re`` gives a random intercept. A complete float ``exog`` is used
+    in place. The other arguments are those of `read_formula`.
+
+    >>> read_arrays([0, 1, 1], [[1, 0.5], [1, 2], [1, 3]], binary=True).schema.mean.names
+    ['const', 'x1']
+    """
+    if exog_re is not None and groups is None:
+        raise InputError("exog_re needs groups=, with each row's group.")
+    given = {"exog": exog, "exog_scale": exog_scale, "exog_re": exog_re}
+    blocks = {k: as_block(v, k) for k, v in given.items() if v is not None or k == "exog"}
+    outcome = as_block(endog, "endog")
+    if outcome.shape[1] not in (1, 2):
+        raise InputError(
+            f"endog must have one column, or two of events and non-events, not {outcome.shape[1]}."
+        )
+    labelled = [value for value in (exog, endog) if isinstance(value, pd.Series | pd.DataFrame)]
+    if len(outcome) != len(blocks["exog"]):
+        raise InputError(f"endog has {len(outcome):,} rows, but exog has {len(blocks['exog']):,}.")
+    if isinstance(exog, pd.DataFrame):
+        table = Table(exog)
+    else:
+        table = Table({}, labelled[0].index) if labelled else Table.of_length(len(outcome))
+
+    mask = _RowMask(
+        table,
+        missing,
+        labels,
+        groups=groups,
+        offset=offset,
+        freq_weights=freq_weights,
+        sampling_weights=sampling_weights,
+        var_weights=var_weights,
+    )
+    if isinstance(outcome, pd.DataFrame):
+        vectors = [vector for _, vector in outcome.items()]
+    else:
+        vectors = list(outcome.T)
+    defaults = ["y"] if len(vectors) == 1 else ["events", "non_events"]
+    names = [_name(vector, default) for vector, default in zip(vectors, defaults, strict=True)]
+    parts = [table.per_row(vector, "endog") for vector in vectors]
+    matrices = {name: table.matrix(block, name) for name, block in blocks.items()}
+    gaps = {name: missing_rows(matrix) for name, matrix in matrices.items()}
+    mask.drop_missing(
+        gaps | {name: part.missing for name, part in zip(defaults, parts, strict=True)}
+    )
+    mask.drop_empty([part.take(mask.table.rows) for part in parts], names)
+
+    rows = mask.table.rows
+    response, arrays = mask.read(names, [part.take(rows) for part in parts], binary, event)
+    specs = {}
+    for name, matrix in matrices.items():
+        arrays[name] = matrix if rows is None else matrix[rows]
+        specs[name] = _matrix_spec(blocks[name], arrays[name], name)
+        if gaps[name] is not None:
+            refuse_infinite_matrix(arrays[name], specs[name].names, mask.table.index)
+    _check_names(specs, binary, "Rename the column.")
+    grouping = {}
+    if groups is not None:
+        grouping = _grouping(arrays, [mask.columns["groups"]], _name(groups, "group"))
+        if exog_re is None:
+            arrays["exog_re"] = np.ones((len(mask.table), 1))
+            specs["exog_re"] = DesignSpec.of_columns(["Intercept"], intercept=0)
+    pandas = bool(labelled) or isinstance(blocks["exog"], pd.DataFrame)
+    schema = Schema(
+        None,
+        response,
+        pandas,
+        specs["exog"],
+        specs.get("exog_scale"),
+        specs.get("exog_re"),
+        arguments=mask.arguments,
+        **grouping,
+    )
+    return mask.inputs(arrays, schema, None)
+
+
+class _RowMask:
+    """The rows still in use, with the per-row arguments kept in step with them."""
+
+    def __init__(
+        self, table: Table, missing: str, labels: Mapping[str, Any] | None, **arguments: Any
+    ) -> None:
+        if missing not in ("drop", "raise", "none"):
+            raise InputError(f"missing must be 'drop' or 'raise', not {missing!r}.")
+        if not len(table):
+            raise InputError("The data has no rows. Check how it was read, filtered or subset.")
+        self.table, self.missing = table, missing
+        given = {name: value for name, value in arguments.items() if value is not None}
+        self.arguments = {
+            k: value if isinstance(value, str) else None for k, value in given.items()
+        }
+        self.columns = {name: table.per_row(value, name) for name, value in given.items()}
+        self.labels = {k: table.per_row(v, k) for k, v in (labels or {}).items() if v is not None}
+        self.n_dropped = self.n_empty = 0
+
+    def drop_missing(self, gaps: Mapping[str, Array | None]) -> Array:
+        """Drop the rows where these inputs, or the per-row arguments, are missing."""
+        own = {name: column.missing for name, column in (self.columns | self.labels).items()}
+        found = [(k, gap) for k, gap in (*gaps.items(), *own.items()) if gap is not None]
+        keep = complete_rows(dict(enumerate(gap for _, gap in found)), len(self.table))
+        if not keep.all():
+            where = ", ".join(f"{name} ({gap.sum():,})" for name, gap in found if gap.any())
+            if not keep.any():
+                raise InputError(f"No row is complete. Values are missing in {where}.")
+            if self.missing != "drop":
+                raise InputError(
+                    f"Values are missing in {where}, first in row "
+                    f"{self.table.index[np.argmin(keep)]}. Fill them, or pass missing='drop'."
+                )
+        self.n_dropped += self._keep(keep)
+        return keep
+
+    def drop_empty(self, parts: Sequence[Column], names: Sequence[str]) -> Array:
+        """Drop the rows that have no weight or no trials."""
+        keep = informative_rows(parts, names, self.columns)
+        if not keep.any():
+            raise InputError("Every row has a weight of zero or no trials. Check those columns.")
+        self.n_empty += self._keep(keep)
+        return keep
+
+    def _keep(self, keep: Array) -> int:
+        if keep.all():
+            return 0
+        self.table = self.table.narrowed(keep)
+        self.columns = {name: column.take(keep) for name, column in self.columns.items()}
+        self.labels = {name: column.take(keep) for name, column in self.labels.items()}
+        return len(keep) - len(self.table)
+
+    def read(
+        self, names: list[str], parts: Sequence[Column], binary: bool, event: Any
+    ) -> tuple[Response, dict[str, Any]]:
+        """Check the response and the numeric arguments of the rows that remain."""
+        index = self.table.index
+        numeric = {name: column for name, column in self.columns.items() if name != "groups"}
+        arrays: dict[str, Any] = numeric_arguments(numeric, index)
+        response = Response.learn(names, parts, binary, event)
+        events, trials = response.read(parts, index)
+        if trials is not None and events.sum() in (0, trials.sum()):
+            empty = names[bool(events.any())]
+            raise InputError(f"The count {empty} is 0 in every row. Use rows with both outcomes.")
+        return response, arrays | {"endog": events, "trials": trials}
+
+    def inputs(self, arrays: dict[str, Any], schema: Schema, frame: pd.DataFrame | None) -> Inputs:
+        """Put the result together."""
+        table = self.table
+        kept = np.arange(len(table)) if table.rows is None else table.rows
+        labels = {k: factorize(column)[0].astype(np.intp) for k, column in self.labels.items()}
+        return Inputs(
+            Rows(**arrays),
+            schema,
+            table.index,
+            kept,
+            self.n_dropped,
+            self.n_empty,
+            frame,
+            labels,
+            table.snapshot(),
+        )
+
+
+def _learn(
+    expressions: Mapping[str, Expression], response: Sequence[str], mask: _RowMask
+) -> dict[str, Value]:
+    """Evaluate the transforms, drop the rows where they fail, and learn again from the rest."""
+    values = {code: e.learn(mask.table) for code, e in expressions.items() if not e.bare}
+    keep = mask.drop_missing({code: value.column.missing for code, value in values.items()})
+    parts = [
+        trimmed(values[code], keep).column
+        if code in values
+        else expressions[code].evaluate(mask.table).column
+        for code in response
+    ]
+    for code, part in zip(response, parts, strict=True):
+        if part.values.ndim > 1:
+            raise InputError(f"The response {code} has several columns. Write counts as 'a + b'.")
+    keep[keep] = mask.drop_empty(parts, response)
+    if not keep.all():
+        for code, first in values.items():
+            again = expressions[code].learn(mask.table)
+            # A lag would lose one more row each time, so it keeps its first values.
+            values[code] = again if again.column.missing is None else trimmed(first, keep)
+    return values
+
+
+def _random_terms(
+    parsed: Formula, random: bool, groups: Any, re_formula: str | None
+) -> RandomTerms | None:
+    by_argument = groups is not None or re_formula is not None
+    if not random:
+        if parsed.random or by_argument:
+            raise InputError(
+                "This model has no random effects. Use PowerLinkGLMM for a term such as (1 | g), "
+                "or write I(a | b) for a logical or."
+            )
+        return None
+    if parsed.random and by_argument:
+        raise InputError(
+            "Give the random effects by a bar or by groups= and re_formula=, not both."
+        )
+    if not parsed.random and groups is None:
+        raise InputError("A mixed model needs a random term such as (1 | g), or groups=.")
+    effects = parsed.random or RandomTerms(
+        parse_submodel(re_formula or "1", "re_formula"), (), True
+    )
+    if not effects.terms:
+        raise InputError("The random term has no effects. For a random intercept, write (1 | g).")
+    return effects
+
+
+def _grouping(arrays: dict[str, Any], columns: Sequence[Column], name: str) -> dict[str, Any]:
+    arrays["groups"], levels = group_codes(columns)
+    if len(levels) < 2:
+        raise InputError(f"Random effects need two or more groups, but {name} is {levels[0]!r}.")
+    return {"group_name": name, "group_levels": levels}
+
+
+def _name(value: Any, default: str) -> str:
+    name = value if isinstance(value, str) else getattr(value, "name", None)
+    return name if isinstance(name, str) else default
+
+
+def _check_names(specs: Mapping[str, DesignSpec], binary: bool, advice: str) -> None:
+    """Make sure that each parameter will have a name of its own."""
+    names = list(specs["exog"].names)
+    for name in _RESERVED if binary else ():
+        if name in specs["exog"].terms:
+            raise InputError(
+                f"{name!r} is the name of the link's shape parameter. {advice.format(name=name)}"
+            )
+    if "exog_scale" in specs:
+        names += [("scale_" if binary else "disp_") + name for name in specs["exog_scale"].names]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise InputError(f"Two parameters would be named {listing(repeated)}. Rename a column.")
+
+
+def _matrix_spec(block: Any, matrix: Array, argument: str) -> DesignSpec:
+    """Name a matrix's columns as statsmodels does, and find its intercept."""
+    if not matrix.shape[1]:
+        raise InputError(f"{argument} has no columns. For an intercept, pass a column of ones.")
+    candidates = np.flatnonzero((matrix[:256] == 1).all(axis=0)).tolist()
+    intercept = next((place for place in candidates if (matrix[:, place] == 1).all()), None)
+    if isinstance(block, pd.DataFrame) and not isinstance(block.columns, pd.RangeIndex):
+        return DesignSpec.of_columns([str(name) for name in block.columns], intercept)
+    names = [f"x{place + 1}" for place in range(matrix.shape[1] - (intercept is not None))]
+    if intercept is not None:
+        names.insert(intercept, "Intercept" if argument == "exog_re" else "const")
+    return DesignSpec.of_columns(names, intercept)
+
+
+def _frame(names: Sequence[str], table: Table, spec: DesignSpec, exog: Array) -> pd.DataFrame:
+    """Copy the used columns. Floats that the design already holds are views of it."""
+    columns = {}
+    for name in dict.fromkeys(names):
+        if spec.term_factors.get(name) == (name,) and table.whole(name).values.dtype == float:
+            columns[name] = exog[:, spec.terms[name].start]
+        else:
+            values = table[name].values
+            columns[name] = values.copy() if table.rows is None else values
+    return pd.DataFrame(columns, index=table.index, copy=False)

@@ -1,0 +1,277 @@
+"""The user's data: columns by name, per-row arguments lined up with it, and the one row mask."""
+
+from __future__ import annotations
+
+import difflib
+import unicodedata
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from plinkglm.arrays import Array
+from plinkglm.design.columns import Column, as_numbers, clean, listing, nonfinite_rows, spelling
+from plinkglm.design.formula import explained
+from plinkglm.exceptions import InputError
+
+
+def is_polars(data: Any) -> bool:
+    """Recognise a polars frame without importing polars."""
+    return type(data).__module__.startswith("polars") and hasattr(data, "columns")
+
+
+def _key(name: Any) -> str:
+    # Python normalises the identifiers in a formula in the same way.
+    return unicodedata.normalize("NFKC", str(name)).strip("\ufeff \t\r\n")
+
+
+class Table:
+    """A cheap snapshot of the data, narrowed to the rows still in use.
+
+    Columns are cleaned once and trimmed only when asked for, so that dropping a row never costs
+    a second copy of all the data.
+    """
+
+    def __init__(self, data: Any, index: pd.Index | None = None) -> None:
+        #: Whether the row labels are the user's own, so that a Series can be aligned with them.
+        self.labelled = isinstance(data, pd.DataFrame) or index is not None
+        if isinstance(data, pd.DataFrame):
+            data = data.copy(deep=False)
+        elif is_polars(data):
+            data = data.clone()
+            index = pd.RangeIndex(len(data))
+        elif isinstance(data, Mapping) or getattr(getattr(data, "dtype", None), "names", None):
+            if isinstance(data, Mapping):
+                self.labelled |= any(isinstance(value, pd.Series) for value in data.values())
+                data = dict(data) if any(map(np.iterable, data.values())) or not data else [data]
+            with explained("data must hold columns of equal length"):
+                data = pd.DataFrame(data, index=index, copy=False)
+        else:
+            raise InputError(
+                f"data must be a DataFrame or a dict of columns, not {type(data).__name__}."
+            )
+        self.data = data
+        self.all_labels: pd.Index = data.index if index is None else index
+        #: The positions of the rows in use; None is all of them.
+        self.rows: Array | None = None
+        self._names: dict[str, list[Any]] = {}
+        for name in list(data.columns):
+            self._names.setdefault(_key(name), []).append(name)
+        self._cleaned: dict[str, Column] = {}
+
+    @classmethod
+    def of_length(cls, length: int) -> Table:
+        """Return rows that have no columns and no labels, as arrays do."""
+        table = cls({}, pd.RangeIndex(length))
+        table.labelled = False
+        return table
+
+    def __len__(self) -> int:
+        return len(self.all_labels if self.rows is None else self.rows)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._cleaned or _key(name) in self._names
+
+    def __getitem__(self, name: str) -> Column:
+        return self.whole(name).take(self.rows)
+
+    @property
+    def index(self) -> pd.Index:
+        """The labels of the rows in use."""
+        return self.all_labels if self.rows is None else self.all_labels[self.rows]
+
+    def narrowed(self, keep: Array) -> Table:
+        """Return a view of the rows in use that a mask or an array of positions selects."""
+        table = object.__new__(Table)
+        vars(table).update(vars(self))
+        if keep.dtype == bool:
+            if keep.all():
+                return table
+            keep = np.flatnonzero(keep)
+        table.rows = keep if self.rows is None else self.rows[keep]
+        return table
+
+    def snapshot(self) -> Table:
+        """Return all the rows, without the memory that cleaned columns take."""
+        table = object.__new__(Table)
+        vars(table).update(vars(self), rows=None, _cleaned={})
+        return table
+
+    def whole(self, name: str) -> Column:
+        """Return a cleaned column for all the rows of the input."""
+        if name not in self._cleaned:
+            found = self._names.get(_key(name), [])
+            found = [label for label in found if label == name] or found
+            if not found:
+                raise self.unknown(name)
+            if len(found) > 1:
+                raise InputError(f"The data has {len(found)} columns named {name!r}. Rename them.")
+            self._cleaned[name] = clean(_vector(self.data[found[0]], name), f"Column {name!r}")
+        return self._cleaned[name]
+
+    def missing(self, name: str) -> Array | None:
+        """Mark the rows in use where a column is missing."""
+        missing = self.whole(name).missing
+        return missing if missing is None or self.rows is None else missing[self.rows]
+
+    def adopt(self, name: str, values: Any) -> None:
+        """Add one of the caller's own vectors as a column."""
+        self._cleaned[name] = self.snapshot().per_row(values, name)
+
+    def unknown(self, name: str) -> InputError:
+        """Describe a column that the data lacks."""
+        folded = {key.casefold(): key for key in self._names}
+        close = difflib.get_close_matches(name.casefold(), folded, n=1)
+        if len(self._names) == 1 and any(mark in next(iter(folded)) for mark in ";\t|,"):
+            hint = f"Its only column is {listing(self._names)}: read the file with the right sep=."
+        elif close:
+            hint = f"Did you mean {spelling(folded[close[0]])}?"
+        else:
+            hint = f"Its columns are {listing(self._names, 20) or 'none'}."
+        return InputError(f"The data has no column {name!r}. {hint}")
+
+    def positions(self, value: Any, argument: str) -> Array | None:
+        """Find the rows in use within a per-row argument; None means that it holds just them."""
+        if self.labelled and isinstance(value, pd.Series | pd.DataFrame):
+            labels = value.index
+            if labels.equals(self.all_labels):
+                return self.rows
+            if labels.equals(self.index):
+                return None
+            comparable = labels.nlevels == self.all_labels.nlevels
+            if comparable and labels.is_unique and self.all_labels.is_unique:
+                found = labels.get_indexer(self.index)
+                if (found >= 0).all():
+                    return found
+            if not labels.equals(pd.RangeIndex(len(labels))):
+                raise InputError(
+                    f"The row labels of {argument} ({listing(labels[:3])}, ...) cannot be matched "
+                    f"to the data's ({listing(self.index[:3])}, ...). Give both the same index, "
+                    "or pass .to_numpy() to match by position."
+                )
+        if len(value) == len(self.all_labels):
+            return self.rows
+        if len(value) != len(self):
+            used = "" if self.rows is None else f", of which {len(self):,} are used"
+            raise InputError(
+                f"{argument} has {len(value):,} rows, but the data has "
+                f"{len(self.all_labels):,}{used}. Give one value a row."
+            )
+        return None
+
+    def per_row(self, value: Any, argument: str) -> Column:
+        """Resolve a column name, a vector or one number for the rows in use."""
+        if isinstance(value, str):
+            if value not in self:
+                raise InputError(f"{argument}={value!r} must name a column. {self.unknown(value)}")
+            return self[value]
+        if isinstance(value, int | float | np.number):
+            value = np.full(len(self), value)
+        value = _vector(value, argument)
+        return clean(value, argument).take(self.positions(value, argument))
+
+    def matrix(self, value: Any, argument: str) -> Array:
+        """Resolve a design matrix, as floats, for the rows in use."""
+        value = as_block(value, argument)
+        rows = self.positions(value, argument)
+        if isinstance(value, pd.DataFrame):
+            if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in value.dtypes):
+                value = value.to_numpy(dtype=float)
+            else:
+                value = _stack([column for _, column in value.items()], value.columns, argument)
+        elif value.dtype.kind not in "biuf":
+            value = _stack(value.T, range(value.shape[1]), argument)
+        return np.asarray(value if rows is None else value[rows], dtype=float)
+
+    def subset(self, subset: Any) -> Table:
+        """Narrow to a boolean mask, a boolean column's name, or row labels."""
+        if subset is None:
+            return self
+        if isinstance(subset, slice):
+            with explained("Cannot use subset"):
+                return self.narrowed(
+                    np.arange(len(self))[
+                        self.index.slice_indexer(subset.start, subset.stop, subset.step)
+                    ]
+                )
+        if isinstance(subset, pd.MultiIndex):
+            return self.narrowed(self.index.isin(subset))
+        vector = None if isinstance(subset, str) else _vector(subset, "subset")
+        column = self.per_row(subset, "subset") if vector is None else clean(vector, "subset")
+        flags = column.is_numeric and len(column.values) == len(self) > 2
+        if column.values.dtype == bool or (flags and np.isin(column.values, (0, 1)).all()):
+            return self.narrowed(as_numbers(self.per_row(subset, "subset"), "subset") == 1)
+        labels = pd.Index([] if vector is None else vector)
+        if vector is None or not labels.isin(self.index).all():
+            raise InputError(
+                "subset must be True or False for each row, or labels of the data's index, but "
+                f"holds {listing(np.asarray(column.values)[:3].tolist())}, ..."
+            )
+        if self.index.is_unique:
+            return self.narrowed(self.index.get_indexer(labels))
+        return self.narrowed(self.index.isin(labels))
+
+
+def as_block(value: Any, argument: str) -> Any:
+    """Return a DataFrame or a two-dimensional array; a vector becomes one column."""
+    if is_polars(value):
+        return pd.DataFrame({name: _vector(value[name], name) for name in value.columns})
+    if isinstance(value, pd.Series | pd.DataFrame):
+        return pd.DataFrame(value)
+    if hasattr(value, "toarray"):
+        raise InputError(f"{argument} is a sparse matrix. Pass {argument}.toarray().")
+    array = _array(value, argument)
+    if array.ndim not in (1, 2):
+        raise InputError(f"{argument} must have one or two dimensions, not shape {array.shape}.")
+    return array[:, None] if array.ndim == 1 else array
+
+
+def _array(value: Any, argument: str) -> Array:
+    if isinstance(value, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(value), np.nan, value.data.astype(object))
+    with explained(f"{argument} must have rows of equal length"):
+        array = np.asarray(value)
+    # NumPy turns a NaN in a list of text into the level "nan".
+    return np.asarray(value, dtype=object) if array.dtype.kind in "US" else array
+
+
+def _vector(value: Any, argument: str) -> Any:
+    """Return a Series or a one-dimensional array."""
+    if isinstance(value, pd.Series):
+        return value
+    if isinstance(value, pd.Index | pd.api.extensions.ExtensionArray):
+        return pd.Series(value.to_flat_index() if isinstance(value, pd.Index) else value).values
+    if type(value).__module__.startswith("polars") and hasattr(value.__class__, "cat"):
+        if str(value.dtype).startswith("Enum"):
+            return pd.Categorical(value.to_numpy(), categories=value.dtype.categories.to_list())
+        return value.to_numpy()
+    block = as_block(value, argument)
+    if block.shape[1] != 1:
+        raise InputError(f"{argument} must have one value a row, not shape {block.shape}.")
+    return block.iloc[:, 0] if isinstance(block, pd.DataFrame) else block[:, 0]
+
+
+def _stack(vectors: Any, names: Any, argument: str) -> Array:
+    labels = [f"Column {name!r} of {argument}" for name in names]
+    pairs = zip(vectors, labels, strict=True)
+    return np.array([as_numbers(clean(vector, label), label) for vector, label in pairs]).T
+
+
+def missing_rows(matrix: Array) -> Array | None:
+    """Mark the rows of a matrix that hold a NaN, or return None if all its values are finite."""
+    rows = nonfinite_rows(matrix)
+    if not rows.size:
+        return None
+    missing = np.zeros(len(matrix), dtype=bool)
+    missing[rows] = np.isnan(matrix[rows]).any(axis=1)
+    return missing
+
+
+def complete_rows(gaps: Mapping[Any, Array | None], length: int) -> Array:
+    """Mark the rows where nothing is missing."""
+    complete = np.ones(length, dtype=bool)
+    for missing in gaps.values():
+        if missing is not None:
+            complete &= ~missing
+    return complete

@@ -11,7 +11,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -78,15 +78,15 @@ class BinaryLikelihood(Likelihood):
     def on(self, rows: Rows) -> Self:
         return type(self)(self.regression, rows, merge_binary_rows(rows))
 
-    def with_link(self, family: PowerFamily, alpha: float | None) -> Self:
-        """Return the likelihood under another link, sharing the prepared data."""
+    def under(self, **changes: Any) -> Self:
+        """Return the likelihood with another link or anchor, sharing the prepared data."""
         other = copy.copy(self)
-        other.regression = replace(self.regression, family=family, fixed_alpha=alpha)
+        other.regression = replace(self.regression, **changes)
         return other
 
     def as_logit(self) -> Self:
         """Return the plain logit's likelihood, whose maximum is a good start for any link."""
-        return self.with_link(PowerFamily(Logistic()), 1.0)
+        return self.under(family=PowerFamily(Logistic()), fixed_alpha=1.0)
 
     def _collect(self, counts: Array) -> Cells:
         present = np.flatnonzero(counts)

@@ -12,7 +12,7 @@ nothing per row.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -38,6 +38,8 @@ class BinaryRegression(Regression):
     rate: float
     #: What is subtracted from the offset; None if the model has no offset.
     offset_center: float | None
+    #: False sets ``q = 0`` and ``s = 1``, which can represent any parameters that a user gives.
+    anchored: bool = field(default=True, kw_only=True)
 
     @classmethod
     def for_rows(cls, family: PowerFamily, alpha: float | None, rows: Rows) -> BinaryRegression:
@@ -69,6 +71,9 @@ class BinaryRegression(Regression):
     def anchor(self, thetas: Array) -> Anchor:
         """Return the anchor at each vector's alpha, or a single one that serves them all."""
         log_alpha = self.log_alpha(thetas)
+        if not self.anchored:
+            shift, stretch = self.family.standardization(np.exp(log_alpha))
+            return Anchor(shift, stretch, shift, stretch)
         where = self.family, self.rate, self.whitening.constant is not None
         if self.fixed_alpha is not None or len(thetas) == 1:
             return anchor_at(*where, float(log_alpha[0]))

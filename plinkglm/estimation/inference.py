@@ -1,0 +1,55 @@
+"""Standard errors and intervals from the shape of a likelihood around its maximum."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from plinkglm.arrays import Array
+from plinkglm.estimation.profile import Profile
+from plinkglm.likelihoods.protocol import Expansion
+
+
+def covariance(hessian: Array, held: list[int]) -> Array:
+    """Invert the observed information, given the ``held`` coordinates. NaN if it is singular."""
+    free = np.ix_(*[np.setdiff1d(np.arange(len(hessian)), held)] * 2)
+    cov = np.zeros_like(hessian)
+    try:
+        root = np.linalg.inv(np.linalg.cholesky(-hessian[free]))
+        cov[free] = root.T @ root
+    except np.linalg.LinAlgError:
+        cov[free] = np.nan
+    return cov
+
+
+def _deviation(expansion: Expansion, cov: Array) -> Array:
+    variance = np.einsum("ij,ij->i", expansion.jacobian @ cov, expansion.jacobian)
+    return np.sqrt(np.maximum(variance, 0.0))
+
+
+def delta_interval(expansion: Expansion, cov: Array, z: float) -> tuple[Array, Array, Array]:
+    """Return the standard error, and the ends of an interval of ``z`` of them to each side."""
+    deviation = _deviation(expansion, cov)
+    ends = [expansion.transform(expansion.center + side * deviation) for side in (-z, z)]
+    return np.abs(expansion.slope) * deviation, np.minimum(*ends), np.maximum(*ends)
+
+
+def profile_interval(
+    expand: Callable[[Array], Expansion], profile: Profile, z: float
+) -> tuple[Array, Array, Array]:
+    """Return a standard error given alpha, and an interval that lets alpha vary.
+
+    The likelihood-ratio region of size ``z**2`` is, at each alpha, close to an ellipsoid around
+    the conditional maximum, of the size that the profile's deviance leaves. The interval is the
+    quantity's range over these ellipsoids. It needs no curvature in alpha, so it holds at a bound.
+    """
+    points = profile.within(z**2)
+    pieces = [
+        delta_interval(
+            expand(point.theta),
+            covariance(point.hessian, [profile.index]),
+            np.sqrt(np.clip(z**2 - 2 * (points[0].value - point.value), 0.0, z**2)),
+        )
+        for point in points
+    ]
+    errors, lower, upper = zip(*pieces, strict=True)
+    return errors[0], np.fmin.reduce(lower), np.fmax.reduce(upper)

@@ -1,0 +1,1 @@
+"""The models, and what their fits report."""

@@ -1,0 +1,283 @@
+"""What the three models share: the likelihood in users' parameters, and the ways to fit it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+import numpy as np
+import pandas as pd
+from statsmodels.base.model import LikelihoodModel
+
+from plinkglm.arrays import Array, Rows
+from plinkglm.bayes.mode import posterior_mode
+from plinkglm.bayes.priors import Priors, build_prior
+from plinkglm.bayes.sampler import sample_posterior
+from plinkglm.design import Inputs, NewRows
+from plinkglm.exceptions import IdentificationError, InputError, warn
+from plinkglm.likelihoods.protocol import Likelihood, Regression
+from plinkglm.models.fitted import by_row, replicates
+from plinkglm.models.posterior import Posterior
+from plinkglm.models.quantities import Quantity, differenced
+from plinkglm.models.results import Results
+from plinkglm.models.summary import Fact, Section
+from plinkglm.parallel import Seed
+
+AnyFit = TypeVar("AnyFit", Results, Posterior)
+
+#: The options of ``predict`` and ``simulate`` that describe the rows, not what to compute.
+_ROW_OPTIONS = {"offset", "exog_scale", "exog_re", "groups", "var_weights", "trials", "transform"}
+
+
+class Model(LikelihoodModel, ABC):
+    """A statsmodels likelihood model on checked inputs.
+
+    A subclass reads its arguments into `Inputs`, calls `_setup`, and provides the likelihood.
+    """
+
+    _results_class: type[Results] = Results
+
+    def _setup(self, inputs: Inputs, **options: Any) -> None:
+        """Adopt the inputs. ``options``, such as the link, become attributes."""
+        self.inputs, self._options = inputs, options
+        vars(self).update(options)
+        rows, schema = inputs.rows, inputs.schema
+        LikelihoodModel.__init__(self, rows.endog, rows.exog, hasconst=False)
+        self.formula, self.offset = schema.formula, rows.offset
+        self.likelihood = self._build_likelihood()
+        self.regression: Regression = self.likelihood.regression
+        self.param_names = [*schema.mean.names, *self._extra_names()]
+        self.data.ynames, self.data.xnames = schema.endog_name, self.param_names
+        self.k_extra = len(self.param_names) - len(schema.mean.names)
+        whitening = self.regression.blocks[0].whitening
+        self.k_constant = int(whitening is not None and whitening.constant is not None)
+        repeats = np.ones(len(rows)) if rows.freq_weights is None else rows.freq_weights
+        self.nobs, self.n_units = len(rows), float(repeats @ rows.sizes)
+        self.df_model = len(schema.mean.names) - self.k_constant
+        self.df_resid = float(repeats.sum()) - len(self.param_names)
+
+    @classmethod
+    def _from_inputs(cls, inputs: Inputs, **options: Any) -> Self:
+        model = cls.__new__(cls)
+        model._setup(inputs, **options)
+        return model
+
+    def _with(self, inputs: Inputs | None = None, **options: Any) -> Self:
+        """Return the same model on other inputs, or with other options."""
+        return self._from_inputs(inputs or self.inputs, **self._options | options)
+
+    def __repr__(self) -> str:
+        about = repr(self.formula) if self.formula else f"{self.nobs} rows"
+        options = "".join(f", {name}={value!r}" for name, value in self._options.items())
+        return f"{type(self).__name__}({about}{options})"
+
+    @abstractmethod
+    def _build_likelihood(self) -> Likelihood:
+        """Return the likelihood of the training rows."""
+
+    @abstractmethod
+    def _extra_names(self) -> list[str]:
+        """Name the parameters that follow the coefficients."""
+
+    def _facts(self) -> list[Fact]:
+        """Return what the head of a summary says of the model and its data."""
+        facts = [("Dep. Variable", self.endog_names), ("No. Observations", str(self.nobs))]
+        if self.inputs.n_dropped:
+            facts.append(("Dropped (missing)", str(self.inputs.n_dropped)))
+        return facts
+
+    def _parameter_sections(self, table: pd.DataFrame) -> list[Section]:
+        """Lay out a table with a row per parameter for a summary."""
+        return [Section("", table)]
+
+    def _check_redundancy(self) -> None:
+        """Refuse a design in which some column follows from the others."""
+        for block in self.regression.blocks:
+            if block.whitening is not None and (columns := block.whitening.redundant_columns()):
+                names = [self.param_names[block.span][column] for column in columns]
+                raise IdentificationError(
+                    f"The design is redundant: {listed(names)} "
+                    + ("are linearly dependent" if len(names) > 1 else "never varies")
+                    + ", so the coefficients have no unique estimate. Drop a column, or use "
+                    "fit_regularized() or fit_bayes(), whose priors settle them."
+                )
+
+    @cached_property
+    def _literal(self) -> Likelihood:
+        """The likelihood in coordinates that can represent any parameters that a user gives."""
+        return self.likelihood
+
+    def _theta(self, params: Any) -> Array:
+        if isinstance(params, pd.Series) and set(params.index) == set(self.param_names):
+            params = params[self.param_names]
+        params = np.asarray(params, dtype=float)
+        if params.shape != (len(self.param_names),):
+            raise InputError(
+                f"params must hold {len(self.param_names)} values, for {listed(self.param_names)}, "
+                f"but its shape is {params.shape}."
+            )
+        return self._literal.regression.from_params(params[None])[0]
+
+    def _by_params(self, theta: Array) -> Array:
+        """Return the matrix that turns a gradient in ``theta`` into one in the parameters."""
+        return np.linalg.inv(self._literal.regression.jacobian(theta[None])[0])
+
+    def loglike(self, params: Any) -> float:
+        """Return the log likelihood, with every constant."""
+        return float(self._literal.loglike(self._theta(params)[None])[0])
+
+    def loglikeobs(self, params: Any) -> Array:
+        """Return the weighted log likelihood of each row or, in a mixed model, of each group."""
+        return self._literal.loglikeobs(self._theta(params))
+
+    def score(self, params: Any) -> Array:
+        """Return the gradient of `loglike`."""
+        theta = self._theta(params)
+        return self._literal.gradient(theta[None])[1][0] @ self._by_params(theta)
+
+    def score_obs(self, params: Any) -> Array:
+        """Return the gradient of each entry of `loglikeobs`."""
+        theta = self._theta(params)
+        return self._literal.score_obs(theta) @ self._by_params(theta)
+
+    def hessian(self, params: Any) -> Array:
+        """Return the second derivatives of `loglike`."""
+        theta = self._theta(params)
+        _, score, hessian = self._literal.derivatives(theta)
+        inverse = self._by_params(theta)
+        bend = self._literal.regression.curvature(theta, score @ inverse)
+        return inverse.T @ (hessian - bend) @ inverse
+
+    def information(self, params: Any) -> Array:
+        """Return the observed information, which is minus `hessian`."""
+        return -self.hessian(params)
+
+    def _new_rows(self, exog: Any, options: dict[str, Any]) -> tuple[NewRows, dict[str, Any]]:
+        """Read the rows to predict, and return the options that are not about them."""
+        per_row = {name: value for name, value in options.items() if name in _ROW_OPTIONS}
+        rest = {name: value for name, value in options.items() if name not in _ROW_OPTIONS}
+        inputs = self.inputs
+        if exog is not None:
+            return inputs.schema.new_rows(exog, **per_row), rest
+        if given := [name for name in per_row if name != "transform" and per_row[name] is not None]:
+            raise InputError(f"{given[0]} describes new rows, so pass those rows as well.")
+        index = inputs.index if inputs.schema.pandas else None
+        return NewRows(inputs.rows, np.ones(len(inputs.rows), dtype=bool), index), rest
+
+    def _predictand(
+        self, rows: Rows, which: str, effects: Array | None, regression: Regression | None = None
+    ) -> Quantity:
+        """Return what ``predict(which=...)`` asks for, as a function of the coordinates."""
+        regression = regression or self.regression
+        if which == "linear":
+            return differenced(lambda thetas: regression.linear(thetas, rows))
+        if which != "mean":
+            raise InputError(f"which must be 'mean' or 'linear', but it is {which!r}.")
+        return Quantity(
+            lambda thetas: regression.outcomes(thetas, rows, effects).mean,
+            lambda theta: regression.expand_mean(theta, rows),
+        )
+
+    def _simulate(
+        self,
+        thetas: Array,
+        rows: Rows,
+        effects: Array | None,
+        rng: np.random.Generator,
+        regression: Regression | None = None,
+    ) -> Array:
+        """Draw one response per vector and row."""
+        return (regression or self.regression).outcomes(thetas, rows, effects).simulate(rng)
+
+    def predict(self, params: Any, exog: Any = None, *, which: str = "mean", **options: Any) -> Any:
+        """Predict at given parameters. The other arguments are those of a result's ``predict``."""
+        new, options = self._new_rows(exog, options)
+        quantity = self._predictand(new.rows, which, None, self._literal.regression, **options)
+        return by_row(quantity.values(self._theta(params)[None])[0], new)
+
+    def simulate(
+        self,
+        params: Any,
+        exog: Any = None,
+        *,
+        size: int | None = None,
+        rng: Seed = None,
+        **options: Any,
+    ) -> Any:
+        """Draw responses at given parameters, like a result's ``simulate``."""
+        new, options = self._new_rows(exog, options)
+        thetas, rng = (
+            np.tile(self._theta(params), (replicates(size), 1)),
+            np.random.default_rng(rng),
+        )
+        draws = self._simulate(thetas, new.rows, None, rng, self._literal.regression, **options)
+        return by_row(draws[0] if size is None else draws.T, new)
+
+    def fit_regularized(self, priors: Priors | str | None = None) -> Any:
+        """Return the posterior mode in the working coordinates, as a fit with standard errors.
+
+        It is finite under separation and with redundant columns, and about as quick as ``fit``.
+
+        Parameters
+        ----------
+        priors : Priors or "huayanay2023", optional
+            As in `fit_bayes`.
+        """
+        prior = build_prior(priors, self.regression, self.param_names)
+        maximum = posterior_mode(self.likelihood, prior)
+        llf = self.likelihood.loglike(maximum.optimum.theta[None])[0]
+        about = {"method": "Posterior mode", "llf": llf, "priors": tuple(prior.description)}
+        return reported(self._results_class(self, maximum, **about))
+
+    def fit_bayes(
+        self,
+        priors: Priors | str | None = None,
+        ess: int = 2000,
+        rng: Seed = None,
+        progress: bool | None = None,
+        max_draws: int | None = None,
+    ) -> Posterior:
+        """Sample the posterior with emcee, until it has converged.
+
+        Parameters
+        ----------
+        priors : Priors or "huayanay2023", optional
+            By default, weakly informative priors that do not depend on the covariates' units.
+        ess : int
+            The bulk and tail effective sample size that every parameter must reach, with an R-hat
+            of at most 1.01.
+        rng : int or Generator, optional
+            Makes the draws, and all that follows from them, reproducible.
+        progress : bool, optional
+            By default a bar appears only on long runs.
+        max_draws : int, optional
+            A cap on the run. One that reaches it warns, and has ``converged`` False.
+
+        Returns
+        -------
+        Posterior
+        """
+        rng, prior = (
+            np.random.default_rng(rng),
+            build_prior(priors, self.regression, self.param_names),
+        )
+        samples = sample_posterior(
+            self.likelihood, prior, ess=ess, rng=rng, progress=progress, max_draws=max_draws
+        )
+        about = tuple(prior.description), prior.log_alpha_support, int(rng.integers(2**63))
+        return reported(Posterior(self, samples, *about))
+
+
+def reported(fit: AnyFit) -> AnyFit:
+    """Warn of whatever the fit's summary has doubts about."""
+    for message, category in fit._doubts():
+        warn(message, category)
+    return fit
+
+
+def listed(names: list[str]) -> str:
+    """Quote some names for a message, leaving out all but the first few of many."""
+    shown = [repr(name) for name in names[:8]]
+    last = f"{len(names) - 8} more" if len(names) > 8 else shown.pop()
+    return f"{', '.join(shown)} and {last}" if shown else last

@@ -1,0 +1,159 @@
+"""What the models with a power link share: the checks before a fit, and the search over alpha."""
+
+from abc import abstractmethod
+from typing import Any
+
+import numpy as np
+
+from plinkglm.arrays import Array
+from plinkglm.distributions.baselines import Gumbel
+from plinkglm.estimation.maximum import Maximum, find_maximum, warm_start
+from plinkglm.estimation.newton import EXACT, ROUGH, Optimum, maximize
+from plinkglm.estimation.separation import proves_overlap, separating_columns
+from plinkglm.exceptions import IdentificationError, InputError, PerfectSeparationError
+from plinkglm.likelihoods.anchor import representable_alphas
+from plinkglm.likelihoods.binary import BinaryLikelihood
+from plinkglm.likelihoods.patterns import count_patterns
+from plinkglm.links import PowerLink
+from plinkglm.models.base import Model, listed, reported
+from plinkglm.models.binary_results import BinaryResults
+from plinkglm.models.summary import Fact
+
+
+class BinaryModel(Model):
+    """A model of binomial counts whose link is a `PowerLink`."""
+
+    link: PowerLink
+    _results_class: type[BinaryResults] = BinaryResults
+
+    @property
+    @abstractmethod
+    def _plain(self) -> BinaryLikelihood:
+        """The likelihood of the coefficients alone, with no scale terms or random effects."""
+
+    def _extra_names(self) -> list[str]:
+        return ["log_alpha"] if self.link.alpha is None else []
+
+    def _facts(self) -> list[Fact]:
+        response, *counts = super()._facts()
+        link = self.link.name
+        if self.link.alpha is not None and not self.link.is_plain:
+            link += f", alpha = {self.link.alpha:.4g}"
+        events = ("Events / trials", f"{self.n_events:.10g} / {self.n_units:.10g}")
+        return [response, ("Event", str(self.inputs.schema.event)), ("Link", link), *counts, events]
+
+    @property
+    def n_events(self) -> float:
+        """The number of events, counting frequency weights."""
+        rows = self.inputs.rows
+        return float(
+            np.sum(rows.response * (1 if rows.freq_weights is None else rows.freq_weights))
+        )
+
+    def _logit_scale(self, thetas: Array) -> Array:
+        """Return the coefficients on the logit scale, for each vector."""
+        return self._plain.regression.logit_scale(thetas)
+
+    def fit(self, *, alpha_bounds: tuple[float, float] = (1e-3, 1e3)) -> Any:
+        """Find the global maximum of the likelihood.
+
+        Parameters
+        ----------
+        alpha_bounds : (float, float)
+            The range in which alpha is sought. For the Cauchy links the lower end is raised to
+            where the coefficients stay below about 1e8.
+
+        Returns
+        -------
+        BinaryResults
+
+        Raises
+        ------
+        PerfectSeparationError
+            If some terms predict the outcome without error.
+        IdentificationError
+            If columns are redundant, or the design cannot tell alpha from the coefficients.
+
+        Warns
+        -----
+        BoundaryWarning
+            If the likelihood is highest at a bound of alpha.
+        """
+        bounds = self._log_alpha_bounds(alpha_bounds)
+        self._check_redundancy()
+        logit = self._fit_logit()
+        if self.link.alpha is None:
+            self._check_alpha_is_identified()
+        return reported(self._results_class(self, self._maximize(logit, bounds)))
+
+    def _maximize(self, logit: Optimum, bounds: tuple[float, float]) -> Maximum:
+        """Search for the maximum, given the plain logit's, which is close for any link."""
+        starts = np.tile(self.likelihood.start(), (2, 1))
+        starts[0, : len(logit.theta)] = logit.theta
+        # One outlier, which the logit takes in its stride, can be impossible under thin tails.
+        values = self.likelihood.loglike(starts)
+        if not np.isfinite(values.max()):
+            raise InputError(
+                f"The likelihood of {self.link!r} overflows on these data. "
+                "Use an alpha closer to 1, and check that any offset is on the link's scale."
+            )
+        return find_maximum(self.likelihood, starts[values.argmax()], bounds)
+
+    def _log_alpha_bounds(self, alpha_bounds: Any) -> tuple[float, float]:
+        ends = np.asarray(alpha_bounds, dtype=float)
+        if ends.shape != (2,) or not 0 < ends[0] < ends[1] < np.inf:
+            raise InputError(
+                f"alpha_bounds must be two finite, positive numbers in rising order, but it is "
+                f"{alpha_bounds!r}. To fix alpha, give it to the link: get_link(name, alpha=2)."
+            )
+        limits = representable_alphas(self.link.family, self._plain.regression.rate)
+        lower, upper = np.log(np.clip(ends, *limits)).tolist()
+        if lower == upper and self.link.alpha is None:
+            raise InputError(
+                f"alpha_bounds is {alpha_bounds!r}, but on these data the {self.link.name} link can "
+                f"be computed only for alpha from {limits[0]:.3g} to {limits[1]:.3g}."
+            )
+        return lower, upper
+
+    def _fit_logit(self) -> Optimum:
+        """Fit the plain logit, and refuse data that are separated."""
+        logit = self._plain.as_logit()
+        whitening = logit.regression.whitening
+        tolerance = EXACT if self.link.name == "logit" else ROUGH
+        start = warm_start(logit, logit.start())
+        optimum = maximize(logit, start, tolerance=tolerance, max_iterations=25)
+        designs = (
+            logit.events.features[: len(whitening)],
+            logit.nonevents.features[: len(whitening)],
+        )
+        if not proves_overlap(optimum, *designs):
+            shares = whitening.inverse_root.copy()
+            if whitening.constant is not None:
+                shares[whitening.constant] = 0.0
+            columns = separating_columns(*designs, shares)
+            if columns is not None:
+                names = [self.param_names[column] for column in columns or [0]]
+                raise PerfectSeparationError(
+                    f"The data are separated by {listed(names)}: some outcomes are predicted "
+                    "without error, so the maximum likelihood estimates are infinite. These fits "
+                    "are finite: fit(penalty='firth') at a fixed alpha, fit_regularized() and "
+                    "fit_bayes()."
+                )
+        return optimum
+
+    def _check_alpha_is_identified(self) -> None:
+        whitening, others = self._plain.regression.whitening, self.regression.size - 1
+        remedy = (
+            "Fix alpha, as in get_link(name, alpha=1), or use fit_regularized() or fit_bayes()."
+        )
+        if isinstance(self.link.family.baseline, Gumbel) and whitening.constant is not None:
+            raise IdentificationError(
+                f"alpha is not identified: in the {self.link.name} link it only shifts the "
+                f"linear predictor, as the intercept does. {remedy}"
+            )
+        if (patterns := count_patterns(self._plain.distinct_rows, others)) <= others:
+            raise IdentificationError(
+                f"alpha is not identified: the data have {patterns} distinct covariate "
+                f"pattern{'s' * (patterns > 1)}, which the other parameters fit exactly at every "
+                f"alpha. Add a covariate with more values. {remedy}"
+            )

@@ -1,0 +1,154 @@
+"""Maximum likelihood results of a model with a power link."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from plinkglm.arrays import Array
+from plinkglm.estimation.profile import Profile
+from plinkglm.estimation.restarts import escape
+from plinkglm.exceptions import BoundaryWarning, InputError
+from plinkglm.links import PowerLink
+from plinkglm.models.quantities import check_level
+from plinkglm.models.results import Results
+from plinkglm.models.shape import AlphaProfile, LikelihoodRatioTest, shape_measures, shape_table
+from plinkglm.models.summary import Fact, Section
+
+if TYPE_CHECKING:
+    from plinkglm.models.binary import BinaryModel
+
+_LIMITS = {"log": "log", "logc": "complementary log, -log(1 - p),"}
+
+
+class BinaryResults(Results):
+    """A fitted power-link model. See `Results` for what all fits offer."""
+
+    model: BinaryModel
+
+    @property
+    def alpha(self) -> float:
+        """The power of the link, estimated or fixed."""
+        index = self.model.regression.profiled
+        return (
+            self.model.link.fixed_alpha if index is None else float(np.exp(self._thetas[0, index]))
+        )
+
+    @property
+    def alpha_at_bound(self) -> bool:
+        """Whether the likelihood is highest at an end of the range of alpha.
+
+        The fit is then that of a limiting link. Its likelihood, predictions and marginal effects
+        are as good as any, but its raw coefficients depend on where the bound lies.
+        """
+        return bool(self._maximum.bound_side)
+
+    @property
+    def link(self) -> PowerLink:
+        """The link at the fitted alpha."""
+        return self.model.link.with_alpha(self.alpha)
+
+    @property
+    def logit_scale_params(self) -> Any:
+        """The coefficients of the logit with the same probability and slope at the event rate.
+
+        Unlike ``params``, they can be compared across links and across values of alpha.
+        """
+        values = self.model._logit_scale(self._thetas)[0]
+        if not self.model.inputs.schema.pandas:
+            return values
+        return pd.Series(values, self.model.param_names[: len(values)])
+
+    @property
+    def _profile(self) -> Profile:
+        if self._maximum.profile is None:
+            raise InputError(
+                f"This fit did not estimate alpha: its link is {self.model.link!r}. "
+                "Fit a power link without a value for alpha, such as link='power_logit'."
+            )
+        return self._maximum.profile
+
+    def profile_alpha(self) -> AlphaProfile:
+        """Return the profile likelihood of alpha, with ``conf_int()`` and ``plot()``."""
+        return AlphaProfile(self._profile)
+
+    def test_alpha(self, value: float = 1.0) -> LikelihoodRatioTest:
+        """Test ``alpha = value`` by likelihood ratio. At 1 that is a test of the plain link."""
+        profile, node = self._profile, float(np.log(self.model.link.with_alpha(value).fixed_alpha))
+        if not profile.bounds[0] - 1e-9 <= node <= profile.bounds[1] + 1e-9:
+            raise InputError(
+                f"value is {value:g}, outside the range of alpha that the fit searched, "
+                "{:.3g} to {:.3g}. Refit with wider alpha_bounds.".format(*np.exp(profile.bounds))
+            )
+        null = profile.at(float(np.clip(node, *profile.bounds)))
+        null = escape(profile.landscape, null, {profile.index: (node, node)})
+        return LikelihoodRatioTest.between(self._maximum.optimum.value, null.value, 1)
+
+    def shape_diagnostics(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Return alpha and the link's octile skewness and kurtosis, with profile intervals.
+
+        Returns
+        -------
+        DataFrame
+            Rows ``alpha``, ``skewness`` and ``kurtosis``; columns ``estimate``, ``lower`` and
+            ``upper``. An open end of alpha's interval is 0 or ``inf``; the other rows then reach
+            as far as its bound.
+        """
+        check_level(alpha)
+        ends = span = np.full(2, self.alpha)
+        if self._maximum.profile is not None:
+            profile = self.profile_alpha()
+            ends = profile.conf_int(alpha)
+            span = np.clip(ends, *profile.bounds)
+        # Kurtosis is not monotone in alpha, so its extremes can lie inside the interval.
+        measures = shape_measures(self.link.family, np.append(self.alpha, np.geomspace(*span, 201)))
+        table = shape_table(measures.iloc[0], measures.min(), measures.max())
+        table.loc["alpha", ["lower", "upper"]] = ends
+        return table
+
+    def _intervals(self, alpha: float) -> Array:
+        intervals = super()._intervals(alpha)
+        if self.alpha_at_bound:
+            with np.errstate(divide="ignore"):
+                intervals[self._profile.index] = np.log(self.profile_alpha().conf_int(alpha))
+        return intervals
+
+    def _facts(self) -> list[Fact]:
+        profile = self._maximum.profile
+        if profile is None or not profile.bounds[0] < 0 < profile.bounds[1]:
+            return super()._facts()
+        test = self.test_alpha()
+        return [*super()._facts(), ("LR test of alpha = 1", f"p = {test.pvalue:.3g}")]
+
+    def _sections(self, alpha: float) -> list[Section]:
+        sections = super()._sections(alpha)
+        if self._maximum.profile is None:
+            return sections
+        if self.alpha_at_bound:
+            values = np.asarray(self.logit_scale_params)
+            sections[0].frame.insert(
+                0, "logit scale", pd.Series(values, self.model.param_names[: len(values)])
+            )
+        shape = self.shape_diagnostics(alpha)
+        shape.columns = ["estimate", *self.summary_frame(alpha).columns[-2:]]
+        return [*sections, Section("Link shape (profile intervals)", shape)]
+
+    def _doubts(self) -> list[tuple[str, type[Warning]]]:
+        if not self.alpha_at_bound:
+            return super()._doubts()
+        upper = self._maximum.bound_side > 0
+        side = "upper" if upper else "lower"
+        if self._priors:
+            message = f"alpha is at the {side} edge of its prior, {self.alpha:.4g}."
+        else:
+            message = f"alpha has no interior maximum and is at its {side} bound, {self.alpha:.4g}."
+            limit = self.model.link.limit(upper)
+            if limit and abs(np.log10(self.alpha)) > 1.99 and (self.alpha > 1) == upper:
+                message += f" The fit is that of the {_LIMITS.get(limit, limit)} link, its limit."
+        message += (
+            " The coefficients and their errors are conditional on this alpha; logit_scale_params,"
+            " predictions and marginal effects are easier to read."
+        )
+        return [*super()._doubts(), (message, BoundaryWarning)]

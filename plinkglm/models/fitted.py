@@ -1,0 +1,168 @@
+"""What a maximum likelihood fit and a posterior have in common."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from plinkglm.arrays import BLOCK, Array, Index, Rows, blocks
+from plinkglm.design import NewRows
+from plinkglm.exceptions import InputError
+from plinkglm.models.prediction import Prediction
+from plinkglm.models.quantities import Estimate, Quantity, check_level
+from plinkglm.models.summary import Summary
+from plinkglm.parallel import Seed
+
+if TYPE_CHECKING:
+    from plinkglm.models.base import Model
+
+
+class Fitted(ABC):
+    """A model with estimates: one vector of working coordinates, or many draws of it."""
+
+    model: Model
+
+    @property
+    @abstractmethod
+    def _thetas(self) -> Array:
+        """The estimate or the draws, ``(m, k)``."""
+
+    @property
+    def _effects(self) -> Array | None:
+        """The latent effects that go with each of `_thetas`, if the model has any."""
+        return None
+
+    @abstractmethod
+    def _infer(self, quantity: Quantity, alpha: float) -> Estimate:
+        """Estimate a quantity, with an interval at the significance level ``alpha``."""
+
+    @abstractmethod
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """Summarise the fit, with intervals of level ``1 - alpha``."""
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows in the fit."""
+        return self.model.nobs
+
+    def _label(self, values: Array, columns: list[Any] | None = None) -> Any:
+        """Name the parameters along the first axis, unless the model came from bare arrays."""
+        if not self.model.inputs.schema.pandas:
+            return values
+        if values.ndim == 1:
+            return pd.Series(values, self.model.param_names)
+        return pd.DataFrame(values, self.model.param_names, columns)
+
+    def _row_blocks(self, rows: Rows) -> list[slice]:
+        """Cut rows so that no draws-by-rows matrix grows with the data."""
+        return list(blocks(len(rows), min(BLOCK // 2, max(8 * BLOCK // len(self._thetas), 16))))
+
+    def _predictand(self, rows: Rows, which: str, **options: Any) -> Quantity:
+        return self.model._predictand(rows, which, self._effects, **options)
+
+    def predict(self, exog: Any = None, *, which: str = "mean", **options: Any) -> Any:
+        """Predict for new rows, or for the training rows.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, optional
+            The data's own columns for a formula model, and otherwise a design matrix.
+        which : {"mean", "linear"}
+            The mean, which for a binary model is the probability of an event, or the linear
+            predictor. A posterior gives its posterior mean.
+        **options
+            Per-row arrays that the model was also given as arrays, such as ``offset``.
+
+        Returns
+        -------
+        Series or ndarray
+            One value per row, NaN where a needed value is missing.
+        """
+        new, options = self.model._new_rows(exog, options)
+        values = np.empty(len(new.rows))
+        for block in self._row_blocks(new.rows):
+            quantity = self._predictand(new.rows.take(block), which, **options)
+            values[block] = quantity.values(self._thetas).mean(axis=0)
+        return by_row(values, new)
+
+    def get_prediction(
+        self, exog: Any = None, *, which: str = "mean", **options: Any
+    ) -> Prediction:
+        """Predict with standard errors and intervals, which allow for an estimated alpha.
+
+        The arguments are those of `predict`.
+        """
+        new, options = self.model._new_rows(exog, options)
+        positions = np.flatnonzero(new.complete)
+
+        def estimate(alpha: float) -> Estimate:
+            check_level(alpha)
+            table = np.full((4, len(new.complete)), np.nan)
+            for block in self._row_blocks(new.rows):
+                quantity = self._predictand(new.rows.take(block), which, **options)
+                table[:, positions[block]] = self._infer(quantity, alpha)
+            return Estimate(*table)
+
+        return Prediction(estimate, new.index)
+
+    @cached_property
+    def fittedvalues(self) -> Any:
+        """The fitted mean of each training row; for a binary model, its probability."""
+        return self.predict()
+
+    def simulate(
+        self, exog: Any = None, *, size: int | None = None, rng: Seed = None, **options: Any
+    ) -> Any:
+        """Draw responses from the fit: for a binary model, counts of events.
+
+        Parameters
+        ----------
+        exog, **options
+            The rows, as in `predict`. New binomial rows have one trial unless ``trials`` is given.
+        size : int, optional
+            The number of replicates. Each one from a posterior uses another of its draws.
+        rng : int or Generator, optional
+
+        Returns
+        -------
+        Series, DataFrame or ndarray
+            One value per row or, with ``size``, one column per replicate.
+        """
+        rng = np.random.default_rng(rng)
+        chosen = rng.integers(len(self._thetas), size=replicates(size))
+        new, options = self.model._new_rows(exog, options)
+        effects = self._effects
+
+        def draw(some: Index) -> Array:
+            given = None if effects is None else effects[chosen[some]]
+            return self.model._simulate(self._thetas[chosen[some]], new.rows, given, rng, **options)
+
+        draws = np.vstack(
+            [draw(some) for some in blocks(len(chosen), 8 * BLOCK // (len(new.rows) + 1))]
+        )
+        return by_row(draws[0] if size is None else draws.T, new)
+
+
+def replicates(size: int | None) -> int:
+    """Return the number of replicates that ``size`` asks for."""
+    if size is not None and not (isinstance(size, int | np.integer) and size > 0):
+        raise InputError(f"size must be a positive whole number, but it is {size!r}.")
+    return size or 1
+
+
+def by_row(values: Array, new: NewRows) -> Any:
+    """Spread the values of the complete rows over all rows, with their labels if they have any."""
+    if not new.complete.all():
+        spread = np.full((len(new.complete), *values.shape[1:]), np.nan)
+        spread[new.complete] = values
+        values = spread
+    if new.index is None:
+        return values
+    return (pd.Series if values.ndim == 1 else pd.DataFrame)(values, new.index)

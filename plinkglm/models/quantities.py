@@ -1,0 +1,57 @@
+"""Functions of the parameters that users ask about, and the answers that they get.
+
+A `Quantity` can be evaluated at posterior draws, or linearised for the delta method. So a
+prediction or a marginal effect is defined once, and either kind of fit gives it an interval.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from plinkglm.arrays import Array
+from plinkglm.exceptions import InputError
+from plinkglm.likelihoods.protocol import Expansion
+
+
+class Quantity(NamedTuple):
+    """Some ``r`` functions of the working coordinates."""
+
+    #: From ``thetas`` of shape ``(m, k)`` to ``(m, r)``.
+    values: Callable[[Array], Array]
+    #: From one ``theta`` to the linearisation around it.
+    expand: Callable[[Array], Expansion]
+
+
+class Estimate(NamedTuple):
+    """Point estimates, their standard errors or posterior deviations, and intervals."""
+
+    value: Array
+    se: Array
+    lower: Array
+    upper: Array
+
+
+def differenced(values: Callable[[Array], Array]) -> Quantity:
+    """Return a quantity whose linearisation is by central differences.
+
+    One step size serves because working coordinates have no units.
+    """
+
+    def expand(theta: Array) -> Expansion:
+        step = 1e-5
+        steps = step * np.eye(len(theta))
+        center, *shifted = values(np.vstack([theta, theta + steps, theta - steps]))
+        ahead, behind = np.split(np.array(shifted), 2)
+        return Expansion(center, (ahead - behind).T / (2 * step))
+
+    return Quantity(values, expand)
+
+
+def check_level(alpha: float) -> None:
+    """Refuse a significance level outside (0, 1), which may be the link's alpha by mistake."""
+    if not 0 < alpha < 1:
+        raise InputError(
+            f"alpha is the significance level here, and must lie between 0 and 1, but it is "
+            f"{alpha!r}. Use 0.05 for a 95% interval."
+        )

@@ -1,0 +1,77 @@
+"""What a fit says about the link's shape: alpha's profile, and octile measures."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from plinkglm.arrays import Array
+from plinkglm.distributions.octiles import octile_measures
+from plinkglm.distributions.power import PowerFamily
+from plinkglm.estimation.profile import STEP, Profile
+from plinkglm.models.quantities import check_level
+
+
+class LikelihoodRatioTest(NamedTuple):
+    """A likelihood-ratio statistic, its p-value and its degrees of freedom."""
+
+    statistic: float
+    pvalue: float
+    df: int
+
+    @classmethod
+    def between(cls, larger: float, smaller: float, df: int) -> "LikelihoodRatioTest":
+        """Compare the maximised log likelihoods of a model and of one nested in it."""
+        statistic = max(2 * float(larger - smaller), 0.0)
+        return cls(statistic, float(stats.chi2.sf(statistic, df)), df)
+
+
+class AlphaProfile:
+    """The log likelihood at each alpha, maximised over the other parameters.
+
+    Attributes
+    ----------
+    bounds : tuple of float
+        The range of alpha that was searched.
+    """
+
+    def __init__(self, profile: Profile) -> None:
+        self._profile = profile
+        self.bounds = tuple(np.exp(profile.bounds).tolist())
+
+    def __repr__(self) -> str:
+        lower, upper = self.conf_int()
+        return f"<AlphaProfile: 95% interval from {lower:.4g} to {upper:.4g}>"
+
+    def conf_int(self, alpha: float = 0.05) -> Array:
+        """Return the ``1 - alpha`` likelihood-ratio interval of the power.
+
+        An end that the data do not close within `bounds` is 0 or ``inf``. If the profile has
+        several peaks, the interval spans all that are high enough.
+        """
+        check_level(alpha)
+        ends = np.array(self._profile.interval(stats.chi2.isf(alpha, 1)))
+        return np.where(ends == self._profile.bounds, [0.0, np.inf], np.exp(ends))
+
+    def summary_frame(self) -> pd.DataFrame:
+        """Return ``alpha``, ``llf`` and ``deviance`` on a grid from bound to bound."""
+        profile = self._profile
+        best = profile.best
+        nodes = {*profile.grid(STEP / 2), *np.linspace(*profile.interval(9.0), 13).tolist()}
+        outwards = sorted(nodes, key=lambda node: abs(node - best.theta[profile.index]))
+        points = [best, *map(profile.at, outwards)]
+        llf = pd.Series({point.theta[profile.index]: point.value for point in points}).sort_index()
+        columns: dict[str, Any] = {"alpha": np.exp(llf.index), "llf": llf}
+        return pd.DataFrame(columns | {"deviance": 2 * (best.value - llf)}).reset_index(drop=True)
+
+
+def shape_measures(family: PowerFamily, alphas: Array) -> pd.DataFrame:
+    """Return a column each of ``alpha``, and of the octile skewness and kurtosis there."""
+    skewness, kurtosis = octile_measures(family, alphas)
+    return pd.DataFrame({"alpha": alphas, "skewness": skewness, "kurtosis": kurtosis})
+
+
+def shape_table(estimate: pd.Series, lower: pd.Series, upper: pd.Series) -> pd.DataFrame:
+    """Lay out `shape_measures` as ``shape_diagnostics`` returns them."""
+    return pd.DataFrame({"estimate": estimate, "lower": lower, "upper": upper})

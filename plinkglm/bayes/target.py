@@ -1,0 +1,226 @@
+"""The log posterior in the coordinates that the optimiser and the sampler move in.
+
+`LogPosterior` is a function of ``theta``. A prior can confine a raw coefficient, which draws a
+curved wall through ``theta``. `Boxed` makes such quantities coordinates, so that the support is a
+box, and `Unbounded` stretches the box over the whole space.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import special
+
+from plinkglm.arrays import Array
+from plinkglm.bayes.priors import raw_units
+from plinkglm.bayes.terms import Derived, LogPrior, Marginals, Raw, Units
+from plinkglm.likelihoods.protocol import Derivatives, Likelihood
+
+
+class LogPosterior:
+    """A likelihood times a prior, with the likelihood's methods and its promise of no NaN."""
+
+    def __init__(self, likelihood: Likelihood, prior: LogPrior) -> None:
+        self.likelihood, self.prior = likelihood, prior
+
+    def loglike(self, thetas: Array) -> Array:
+        values = self.prior.value(thetas)
+        possible = np.isfinite(values)
+        if possible.any():
+            values[possible] += self.likelihood.loglike(thetas[possible])
+        return values
+
+    def gradient(self, thetas: Array) -> tuple[Array, Array]:
+        values, gradients = self.prior.gradient(thetas)
+        possible = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
+        values[~possible], gradients[~possible] = -np.inf, 0.0
+        if possible.any():
+            loglike, score = self.likelihood.gradient(thetas[possible])
+            values[possible] += loglike
+            gradients[possible] += score
+        return values, gradients
+
+    @np.errstate(all="ignore")
+    def derivatives(self, theta: Array) -> Derivatives:
+        total = self.prior.derivatives(theta)
+        if np.isfinite(total.value):
+            total = _add(total, self.likelihood.derivatives(theta))
+        return _checked(total)
+
+
+def _add(first: Derivatives, second: Derivatives) -> Derivatives:
+    return Derivatives(*(one + other for one, other in zip(first, second, strict=True)))
+
+
+def _checked(point: Derivatives) -> Derivatives:
+    valid = np.isfinite(point.value + point.score.sum() + point.hessian.sum())
+    return point if valid else point._replace(value=-np.inf)
+
+
+class Chart:
+    """Coordinates in which the quantities of some `Derived` terms replace entries of ``theta``."""
+
+    def __init__(self, terms: Sequence[Marginals]) -> None:
+        self.terms = [term for term in terms if isinstance(term, Derived)]
+        self.positions = [position for term in self.terms for position in term.positions]
+
+    def from_thetas(self, thetas: Array) -> Array:
+        points = thetas.copy()
+        for term in self.terms:
+            points[:, term.positions] = term.quantities(thetas)
+        return points
+
+    def jacobian(self, thetas: Array) -> Array:
+        """Return the derivatives of the replaced coordinates in ``theta``, ``(m, r, k)``."""
+        return np.concatenate([term.jacobian(thetas) for term in self.terms], axis=1)
+
+    @np.errstate(all="ignore")
+    def to_thetas(self, points: Array) -> Array:
+        if not self.terms:
+            return points
+        thetas = points.copy()
+        thetas[:, self.positions] = 0.0
+        # One Newton step settles the scale coefficients, and one more those that depend on them.
+        for _ in range(2):
+            gap = (points - self.from_thetas(thetas))[:, self.positions]
+            thetas[:, self.positions] += _solve(self.jacobian(thetas)[:, :, self.positions], gap)
+        return thetas
+
+    def pull_back(self, thetas: Array, gradients: Array) -> Array:
+        """Turn gradients in ``theta`` into gradients in these coordinates."""
+        jacobian = self.jacobian(thetas)
+        own = _solve(jacobian[:, :, self.positions].mT, gradients[:, self.positions])
+        gradients = gradients - (own[:, None] @ jacobian)[:, 0]
+        gradients[:, self.positions] = own
+        return gradients
+
+    def pull_back_derivatives(self, theta: Array, point: Derivatives) -> Derivatives:
+        """Turn a gradient and a Hessian in ``theta`` into those in these coordinates."""
+        inverse = self.pull_back(np.tile(theta, (len(theta), 1)), np.eye(len(theta)))
+        score = point.score @ inverse
+        bend = sum(term.curvature(theta, score[term.positions]) for term in self.terms)
+        return _checked(Derivatives(point.value, score, inverse.T @ (point.hessian - bend) @ inverse))
+
+
+def _solve(matrices: Array, vectors: Array) -> Array:
+    """Solve a stack of systems, with NaN for those that overflow has made singular."""
+    solvable = np.isfinite(np.linalg.slogdet(matrices).logabsdet)
+    out = np.full(vectors.shape, np.nan)
+    out[solvable] = np.linalg.solve(matrices[solvable], vectors[solvable, :, None])[..., 0]
+    return out
+
+
+class Boxed:
+    """The log posterior of ``theta``, in coordinates that range from `lower` to `upper`."""
+
+    def __init__(self, likelihood: Likelihood, prior: LogPrior) -> None:
+        self.posterior = LogPosterior(likelihood, prior)
+        self.chart = Chart([t for t in prior.terms if isinstance(t, Derived) and t.bounds])
+        size = likelihood.regression.size
+        self.lower, self.upper = np.full(size, -np.inf), np.full(size, np.inf)
+        for term in prior.terms:
+            for position, ends in term.bounds.items():
+                self.lower[position], self.upper[position] = ends
+
+    def interior(self, theta: Array) -> Array:
+        """Return the coordinates of ``theta``, moved inside the box if they are not."""
+        point, unit = self.chart.from_thetas(theta[None])[0], np.ones(len(theta))
+        if self.chart.terms:
+            unit[self.chart.positions] = np.abs(self.chart.jacobian(theta[None])[0]).max(axis=1)
+        margin = 0.1 * np.minimum(unit, self.upper - self.lower)
+        inside = (point > self.lower) & (point < self.upper)
+        return np.where(inside, point, np.clip(point, self.lower + margin, self.upper - margin))
+
+    def loglike(self, points: Array) -> Array:
+        return self.posterior.loglike(self.chart.to_thetas(points))
+
+    @np.errstate(all="ignore")
+    def gradient(self, points: Array) -> tuple[Array, Array]:
+        thetas = self.chart.to_thetas(points)
+        values, gradients = self.posterior.gradient(thetas)
+        return values, self.chart.pull_back(thetas, gradients) if self.chart.terms else gradients
+
+    @np.errstate(all="ignore")
+    def derivatives(self, point: Array) -> Derivatives:
+        theta = self.chart.to_thetas(point[None])[0]
+        here = self.posterior.derivatives(theta)
+        return self.chart.pull_back_derivatives(theta, here) if self.chart.terms else here
+
+
+class Unbounded:
+    """The log posterior density of coordinates that range over the whole space.
+
+    An interval is the image of the normal cdf, so a uniform prior becomes a standard normal one.
+    A half-line is the image of the exponential.
+    """
+
+    def __init__(self, likelihood: Likelihood, prior: LogPrior) -> None:
+        self.likelihood, self.prior, self.size = likelihood, prior, likelihood.regression.size
+        self.box = box = Boxed(likelihood, prior)
+        raw = [j for term in box.chart.terms if isinstance(term, Raw) for j in term.positions]
+        if units := raw_units(likelihood.regression, raw):
+            # These raw coefficients are coordinates here, and so need no Jacobian.
+            terms = [*prior.terms, Units(likelihood.regression, -units)]
+            box.posterior = LogPosterior(likelihood, LogPrior(terms, [], None))
+        has_lower, has_upper = np.isfinite(box.lower), np.isfinite(box.upper)
+        self._intervals = np.flatnonzero(has_lower & has_upper)
+        self._halves = np.flatnonzero(has_lower ^ has_upper)
+        self._origin = np.where(has_lower, box.lower, box.upper)
+        self._width = (box.upper - box.lower)[self._intervals]
+        self._direction = np.where(has_lower, 1.0, -1.0)[self._halves]
+
+    def from_box(self, points: Array) -> Array:
+        """Return the coordinates of points in the interior of `box`."""
+        out, gap = points.copy(), points - self._origin
+        out[..., self._intervals] = special.ndtri(gap[..., self._intervals] / self._width)
+        out[..., self._halves] = np.log(np.abs(gap[..., self._halves]))
+        return out
+
+    def _to_box(self, points: Array) -> tuple[Array, Array]:
+        """Return the points in the box, and the log Jacobian of the map up to a constant."""
+        out, intervals, halves = points.copy(), self._intervals, self._halves
+        scores = points[..., intervals]
+        out[..., intervals] = self._origin[intervals] + self._width * special.ndtr(scores)
+        log_jacobian = -0.5 * (scores**2).sum(axis=-1)
+        if halves.size:
+            out[..., halves] = self._origin[halves] + self._direction * np.exp(points[..., halves])
+            log_jacobian += points[..., halves].sum(axis=-1)
+        return out, log_jacobian
+
+    def _slopes(self, points: Array) -> tuple[Array, Array]:
+        """Return each coordinate's slope under the map, and the derivative of its logarithm."""
+        slope, bend = np.ones(points.shape), np.zeros(points.shape)
+        scores, halves = points[..., self._intervals], self._halves
+        slope[..., self._intervals] = self._width / np.sqrt(2 * np.pi) * np.exp(-0.5 * scores**2)
+        bend[..., self._intervals] = -scores
+        if halves.size:
+            slope[..., halves], bend[..., halves] = self._direction * np.exp(points[..., halves]), 1
+        return slope, bend
+
+    @np.errstate(all="ignore")
+    def to_thetas(self, points: Array) -> Array:
+        return self.box.chart.to_thetas(self._to_box(points)[0])
+
+    @np.errstate(all="ignore")
+    def loglike(self, points: Array) -> Array:
+        boxed, log_jacobian = self._to_box(points)
+        values = self.box.loglike(boxed) + log_jacobian
+        return np.where(np.isfinite(values), values, -np.inf)
+
+    @np.errstate(all="ignore")
+    def gradient(self, points: Array) -> tuple[Array, Array]:
+        (boxed, log_jacobian), (slope, bend) = self._to_box(points), self._slopes(points)
+        values, gradients = self.box.gradient(boxed)
+        values, gradients = values + log_jacobian, gradients * slope + bend
+        valid = np.isfinite(values + gradients.sum(axis=1))
+        return np.where(valid, values, -np.inf), np.where(valid[:, None], gradients, 0.0)
+
+    @np.errstate(all="ignore")
+    def derivatives(self, point: Array) -> Derivatives:
+        (boxed, log_jacobian), (slope, bend) = self._to_box(point), self._slopes(point)
+        value, score, hessian = self.box.derivatives(boxed)
+        diagonal = score * slope * bend
+        diagonal[self._intervals] -= 1.0
+        hessian = slope[:, None] * hessian * slope + np.diag(diagonal)
+        return _checked(Derivatives(float(value + log_jacobian), score * slope + bend, hessian))

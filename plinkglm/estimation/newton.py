@@ -17,6 +17,7 @@ ROUGH = 1e-10
 #: A sum of many terms is uncertain by about this share of its size.
 _ROUNDING = 1e-13
 _BACKTRACK = 0.5 ** np.arange(1.0, 5.0)
+_EXTEND = 4.0 ** np.arange(1.0, 5.0)
 
 Bounds = Mapping[int, tuple[float, float]]
 
@@ -50,7 +51,7 @@ def newton_step(score: Array, hessian: Array, radius: float = np.inf) -> Array:
         return score
     curvature, directions = np.linalg.eigh(hessian)
     curvature, slope = np.abs(curvature), score @ directions
-    floor = np.maximum(1e-14 * curvature.max() + 1e-300, np.abs(slope) / radius)
+    floor = np.maximum(2e-16 * curvature.max() + 1e-300, np.abs(slope) / radius)
     return directions @ (slope / np.maximum(curvature, floor))
 
 
@@ -86,7 +87,8 @@ def maximize(
             break
         iteration += 1
         # After a short step the next is likely to be short too.
-        length = min(4 * length, 1.0, _room(step, theta, lower, upper))
+        room = _room(step, theta, lower, upper)
+        length = min(4 * length, 1.0, room)
         trial = np.clip(theta + length * step, lower, upper)
         there = objective.derivatives(trial)
         if not there.value >= here.value + 1e-4 * length * promise - _ROUNDING * size:
@@ -96,8 +98,15 @@ def maximize(
                 break
             trial = theta + length * step
             there = objective.derivatives(trial)
-            if not np.isfinite(there.value):
-                break
+        elif length == 1 and there.value - here.value > 0.9 * promise > 1e-10 * size:
+            # The objective is nearly linear along the step, which rounding in the Hessian cut short.
+            further = theta + np.minimum(_EXTEND, room)[:, None] * step
+            values = objective.loglike(further.clip(lower, upper, out=further))
+            if values.max() > there.value:
+                trial = further[values.argmax()]
+                there = objective.derivatives(trial)
+        if not np.isfinite(there.value):
+            break
         # Rounding in the score can keep the promise above the tolerance for ever.
         converged = bool(promise <= _ROUNDING * size and there.value <= here.value)
         theta, here = trial, there

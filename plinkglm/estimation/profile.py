@@ -17,7 +17,7 @@ from plinkglm.estimation.restarts import GAIN, Landscape, escape
 #: The walk's step in log alpha. Slopes at the nodes reveal a peak that lies between two of them.
 STEP = 0.7
 #: Nodes this far below the best are not worth restarting.
-_CONTENDING = 10.0
+_CONTENDING = 15.0
 
 
 class Profile:
@@ -55,9 +55,10 @@ class Profile:
     ) -> Optimum:
         """Maximise at one alpha from a given start."""
         fixed = {self.index: (log_alpha, log_alpha)}
-        return self.add(
-            maximize(self.landscape, start, fixed, tolerance=tolerance, to_beat=to_beat)
-        )
+        limits = {"tolerance": tolerance, "to_beat": to_beat}
+        # Among the cusps of a heavy-tailed link, a climb that is still going is only crawling.
+        steps = 300 if self.landscape.unimodal or tolerance < ROUGH else 50
+        return self.add(maximize(self.landscape, start, fixed, max_iterations=steps, **limits))
 
     def at(self, log_alpha: float) -> Optimum:
         """Return the conditional maximum at one alpha, starting from the nearest known ones."""
@@ -115,12 +116,9 @@ class Profile:
     def _search_other_branches(self, nodes: list[float]) -> None:
         """Restart where it can matter, and follow each better branch for as long as it is one."""
         by_height = sorted(nodes, key=lambda node: -self.points[node].value)
-        # Branches multiply as alpha falls, so the lowest nodes are tried however poor they look.
+        # Branches multiply as alpha falls, so the lowest nodes are tried more densely.
         for node in dict.fromkeys([by_height[0], *nodes[:6:2], *nodes[6::4]]):
-            hopeless = self.points[node].value < self.best.value - _CONTENDING * (
-                1 + 4 * (node < 0)
-            )
-            if hopeless or not self._restart(node):
+            if self.points[node].value < self.best.value - _CONTENDING or not self._restart(node):
                 continue
             split = nodes.index(node)
             for path in (nodes[split:], nodes[split::-1]):

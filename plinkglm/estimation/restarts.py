@@ -33,15 +33,15 @@ def escape(landscape: Landscape, optimum: Optimum, bounds: Bounds | None = None)
     for _ in range(0 if landscape.unimodal else _MAX_ROUNDS):
         starts = [optimum.theta * factor for factor in _STEEPENING]
         for trimmed in landscape.trimmed(optimum.theta):
-            climb = maximize(trimmed, optimum.theta, bounds, tolerance=1e-4, max_iterations=8)
+            climb = maximize(trimmed, optimum.theta, bounds, tolerance=1e-3, max_iterations=5)
             starts.append(climb.theta)
         rivals = [
-            maximize(landscape, start, bounds, tolerance=ROUGH, max_iterations=60)
+            maximize(landscape, start, bounds, tolerance=1e-7, max_iterations=30)
             for start in starts
             if np.isfinite(start).all()
         ]
         best = max(rivals, key=lambda rival: rival.value, default=optimum)
         if best.value <= optimum.value + GAIN:
             break
-        optimum = best
+        optimum = maximize(landscape, best.theta, bounds, tolerance=ROUGH, max_iterations=30)
     return optimum

@@ -16,6 +16,9 @@ from plinkglm.exceptions import InputError
 _NUMBER = re.compile(
     r"['(]?[-+\u2212<>]?[$€£¥]?\s?[-\u2212]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?\s?[-%$€£)]?"
 )
+_MEASUREMENT = re.compile(_NUMBER.pattern + r"\s?[^\W\d]{1,6}")
+#: Up to this many values with a unit, such as "5 mg" and "10 mg", are the levels of a factor.
+_DOSES = 20
 _DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/](\d\d?|[A-Za-z]{3})[-/]\d{2,4})([ T].*)?")
 _NUMERIC_OBJECTS = {
     "boolean": "boolean",
@@ -77,6 +80,8 @@ def clean(values: Any, name: str) -> Column:
         raise InputError(f"{name} holds lists or other containers. Give one value a row.") from None
     levels = [_stripped(level) for level in uniques.tolist()]
     kind = pd.api.types.infer_dtype([level for level in levels if level is not None])
+    if kind == "integer" and max(abs(level or 0) for level in levels) >= 2**63:
+        kind = "mixed"  # Only identifiers are so long, and floats would merge them.
     if kind in _NUMERIC_OBJECTS:
         numbers = pd.Series([*levels, None], dtype=object).astype(_NUMERIC_OBJECTS[kind])
         return clean(numbers.take(codes), name)
@@ -156,6 +161,19 @@ def match_levels(found: list[Any], known: list[Any]) -> Array:
     return np.array(codes, dtype=np.intp)
 
 
+def known_codes(column: Column, known: list[Any], name: str) -> Array:
+    """Return each row's position among the training levels, and refuse any other level."""
+    codes, found = factorize(column)
+    positions = match_levels(found, known)
+    if (positions < 0).any():
+        unseen = [level for level, place in zip(found, positions, strict=True) if place < 0]
+        raise InputError(
+            f"{name} has the level {listing(unseen)}, which the model does not know. "
+            f"Its levels are {listing(known)}. Recode or drop those rows."
+        )
+    return codes if np.array_equal(positions, np.arange(len(found))) else positions[codes]
+
+
 def listing(values: Iterable[Any], limit: int = 8) -> str:
     """Show the first few values, for a message."""
     values = list(values)
@@ -201,6 +219,7 @@ def refuse_disguised_numbers(column: Column, name: str) -> None:
     codes, levels = factorize(column)
     for pattern, kind, advice in (
         (_NUMBER, "numbers", _CONVERT),
+        *[(_MEASUREMENT, "numbers", "remove the unit")] * (len(levels) > _DOSES),
         (_DATE, "dates", "parse it with pd.to_datetime and derive a number from it"),
     ):
         matches = np.array([bool(pattern.fullmatch(str(level))) for level in levels])

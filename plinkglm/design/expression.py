@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import ast
 import copy
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sized
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -20,7 +20,13 @@ import pandas as pd
 import patsy.builtins
 
 from plinkglm.arrays import Array
-from plinkglm.design.columns import Column, clean, refuse_disguised_numbers
+from plinkglm.design.columns import (
+    Column,
+    clean,
+    known_codes,
+    plain_level,
+    refuse_disguised_numbers,
+)
 from plinkglm.design.formula import explained
 from plinkglm.design.namespace import BUILTINS, from_plain, is_plain, to_plain
 from plinkglm.design.table import Table
@@ -52,8 +58,8 @@ class Expression:
     #: The code is nothing but its one column.
     bare: bool = False
     names: dict[str, Any] = field(default_factory=dict)
-    #: What each call learnt, by its place in the code.
-    learnt: dict[int, Any] = field(default_factory=dict)
+    #: What each call learnt, by its place in the code, and the order of ordered columns, by name.
+    learnt: dict[int | str, Any] = field(default_factory=dict)
     rowwise: bool = True
 
     @classmethod
@@ -139,7 +145,13 @@ class Expression:
     def _run(self, table: Table, *, learning: bool) -> Value:
         def column(name: str, declared: bool, real: bool) -> pd.Series:
             values = table[name].values
-            if isinstance(values, pd.Categorical) and not (declared or values.ordered):
+            categorical = isinstance(values, pd.Categorical) and not declared
+            if learning and categorical and values.ordered:
+                self.learnt[name] = [plain_level(level) for level in values.categories]
+            if name in self.learnt and not declared:  # New text would compare alphabetically.
+                codes = known_codes(table[name], self.learnt[name], name)
+                values = pd.Categorical.from_codes(codes, self.learnt[name], ordered=True)
+            elif categorical:
                 values = values.categories.infer_objects().take(values.codes)
             elif real and values.dtype.kind == "i":
                 values = values.astype(float)  # Integer powers and products overflow silently.
@@ -149,21 +161,18 @@ class Expression:
         def call(place: int, unpack: Callable[[], Any]) -> Any:
             if place in self.learnt and not isinstance(self.learnt[place], dict):
                 return self.learnt[place]
+            before = set(self.learnt)
             function, args, keywords = unpack()
             if function is patsy.builtins.C:
-                outer = Declared(*args, **keywords)
-                return (
-                    outer.data
-                    if len(args) + len(keywords) == 1 and isinstance(outer.data, Declared)
-                    else outer
-                )
+                return Declared(*args, **keywords)
             if id(function) in TRANSFORMS:
                 state = self.learnt.get(place)
                 result, self.learnt[place] = TRANSFORMS[id(function)](args, keywords, state)
                 return pd.Series(result) if result.ndim == 1 else result
             result = function(*args, **keywords)
             if learning and _is_summary(result, len(table)):
-                self.learnt[place] = result
+                # Inner calls, such as x.dropna(), are never run again and may hold training rows.
+                self.learnt = {key: self.learnt[key] for key in before} | {place: result}
             return result
 
         scope = {**BUILTINS, **self.names, "_column": column, "_call": call, "_pack": _pack}
@@ -252,12 +261,8 @@ def _is_summary(result: Any, length: int) -> bool:
     """Tell whether a call's result is a constant, rather than a value for each row."""
     if isinstance(result, dict | tuple) or callable(result):
         return False
-    per_row = np.iterable(result) and not isinstance(result, str) and _length(result) == length
-    return not per_row and is_plain(result)
-
-
-def _length(result: Any) -> int | None:
-    return len(result) if hasattr(result, "__len__") else None
+    per_row = isinstance(result, Sized) and np.iterable(result) and len(result) == length
+    return isinstance(result, str) or (not per_row and is_plain(result))
 
 
 class _Rewriter(ast.NodeTransformer):

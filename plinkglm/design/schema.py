@@ -36,7 +36,7 @@ class NewRows(NamedTuple):
 
     rows: Rows
     complete: Array
-    index: pd.Index | None
+    index: pd.Index | None  # type: ignore[assignment]
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,14 +144,9 @@ class Schema:
     def _table(self, data: Any, by_formula: bool) -> tuple[Table, Any]:
         names = self.mean.variables if by_formula or self.pandas else self.mean.names
         if isinstance(data, pd.Series):  # One row of a frame, or its only variable.
-            if (
-                any(name in data.index for name in names)
-                or len(self.mean.names) == len(data) > 1
-                and not by_formula
-            ):
-                data = data.to_frame().T
-            else:
-                data = data.to_frame()
+            design_row = not by_formula and len(data) == len(self.mean.names) > 1
+            one_row = design_row or any(name in data.index for name in names)
+            data = data.to_frame().T if one_row else data.to_frame()
         if isinstance(data, pd.DataFrame | Mapping) or is_polars(data):
             table = Table(data)
             return table, table.data

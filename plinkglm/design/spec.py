@@ -17,8 +17,7 @@ from plinkglm.arrays import Array
 from plinkglm.design.columns import (
     as_numbers,
     factorize,
-    listing,
-    match_levels,
+    known_codes,
     plain_level,
     refuse_infinite,
 )
@@ -74,7 +73,7 @@ class DesignSpec:
         """Describe a matrix that the user built, in which each column is its own variable."""
         used = [name for place, name in enumerate(names) if place != intercept]
         expressions = {name: Expression.of_column(name) for name in used}
-        factors = {name: (name,) if name in expressions else () for name in names}
+        factors: dict[str, Term] = {name: (name,) if name in expressions else () for name in names}
         return cls(
             names,
             {name: slice(place, place + 1) for place, name in enumerate(names)},
@@ -173,7 +172,8 @@ class DesignSpec:
         matrix = np.empty((len(table), len(places)), order="F")
         if not len(table):
             return matrix
-        index, held = table.index, {}
+        index = table.index
+        held: dict[str, Array] = {}
         for out, place in zip(matrix.T, places, strict=True):
             parts = self.parts[place]
             # Neighbouring columns share their factors; holding no others keeps the peak low.
@@ -188,9 +188,8 @@ class DesignSpec:
                     values = held[code]
                     if code in self.levels:
                         values = _contrast(values, coding, len(self.levels[code]))
-                    elif values.ndim == 2:
-                        values = values[:, coding]
-                    if code not in self.levels:
+                    else:
+                        values = values[:, coding] if values.ndim == 2 else values
                         refuse_infinite(values, code, index)
                     if order:
                         out *= values
@@ -204,16 +203,7 @@ class DesignSpec:
         """Return a factor's numbers, or its rows' positions among the training levels."""
         if code not in self.levels:
             return as_numbers(value.column, code)
-        codes, found = factorize(value.column)
-        known = self.levels[code]
-        positions = match_levels(found, known)
-        if (positions < 0).any():
-            unseen = [level for level, place in zip(found, positions, strict=True) if place < 0]
-            raise InputError(
-                f"{code} has the level {listing(unseen)}, which the model does not know. "
-                f"Its levels are {listing(known)}. Recode or drop those rows."
-            )
-        return codes if np.array_equal(positions, np.arange(len(found))) else positions[codes]
+        return known_codes(value.column, self.levels[code], code)
 
     def to_state(self) -> dict[str, Any]:
         """Describe the design as plain data, leaving out its expressions."""
@@ -291,6 +281,13 @@ def _levels(value: Value, expression: Expression, table: Table) -> list[Any] | N
     levels = factorize(column)[1]
     if column.text and not value.declared:
         expression.refuse_disguised_numbers(table)
+        spellings: dict[str, str] = {}
+        for level in levels:
+            if (other := spellings.setdefault(str(level).casefold(), level)) != level:
+                raise InputError(
+                    f"{code} has the levels {other!r} and {level!r}, which differ only in case. "
+                    f"Merge them with .str.lower(), or write C({code}) to keep them apart."
+                )
         if len(levels) > max(_IDENTIFIER_LEVELS, 0.9 * len(table)):
             raise InputError(
                 f"{code} has {len(levels):,} levels in {len(table):,} rows, such as "

@@ -70,7 +70,7 @@ class Table:
     def __len__(self) -> int:
         return len(self.all_labels if self.rows is None else self.rows)
 
-    def __contains__(self, name: str) -> bool:
+    def __contains__(self, name: object) -> bool:
         return name in self._cleaned or _key(name) in self._names
 
     def __getitem__(self, name: str) -> Column:

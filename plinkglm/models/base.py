@@ -17,6 +17,7 @@ from plinkglm.bayes.sampler import sample_posterior
 from plinkglm.design import Inputs, NewRows
 from plinkglm.exceptions import IdentificationError, InputError, warn
 from plinkglm.likelihoods.protocol import Likelihood, Regression
+from plinkglm.models.checks import repeatable
 from plinkglm.models.fitted import by_row, replicates
 from plinkglm.models.posterior import Posterior
 from plinkglm.models.quantities import Quantity, differenced
@@ -214,6 +215,7 @@ class Model(LikelihoodModel, ABC):
         draws = self._simulate(thetas, new.rows, None, rng, self._literal.regression, **options)
         return by_row(draws[0] if size is None else draws.T, new)
 
+    @repeatable
     def fit_regularized(self, priors: Priors | str | None = None) -> Any:
         """Return the posterior mode in the working coordinates, as a fit with standard errors.
 
@@ -230,6 +232,7 @@ class Model(LikelihoodModel, ABC):
         about = {"method": "Posterior mode", "llf": llf, "priors": tuple(prior.description)}
         return reported(self._results_class(self, maximum, **about))
 
+    @repeatable
     def fit_bayes(
         self,
         priors: Priors | str | None = None,

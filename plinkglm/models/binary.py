@@ -17,6 +17,7 @@ from plinkglm.likelihoods.patterns import count_patterns
 from plinkglm.links import PowerLink
 from plinkglm.models.base import Model, listed, reported
 from plinkglm.models.binary_results import BinaryResults
+from plinkglm.models.checks import repeatable
 from plinkglm.models.summary import Fact
 
 
@@ -54,6 +55,7 @@ class BinaryModel(Model):
         """Return the coefficients on the logit scale, for each vector."""
         return self._plain.regression.logit_scale(thetas)
 
+    @repeatable
     def fit(self, *, alpha_bounds: tuple[float, float] = (1e-3, 1e3)) -> Any:
         """Find the global maximum of the likelihood.
 

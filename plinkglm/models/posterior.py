@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from plinkglm.arrays import Array
-from plinkglm.bayes.criteria import Criteria, information_criteria
+from plinkglm.bayes.criteria import Criteria, draws_needed, information_criteria
 from plinkglm.bayes.sampler import Samples
+from plinkglm.diagnostics.influence import PosteriorInfluence, posterior_influence
 from plinkglm.exceptions import ConvergenceWarning, InputError
-from plinkglm.models.fitted import Fitted
+from plinkglm.models.pictures import PosteriorPictures
 from plinkglm.models.quantities import Estimate, Quantity, check_level
 from plinkglm.models.shape import shape_measures, shape_table
 from plinkglm.models.summary import Fact, Section, Summary
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 _LEANING = 0.025
 
 
-class Posterior(Fitted):
+class Posterior(PosteriorPictures):
     """Draws from a posterior, as ``fit_bayes`` and ``refine`` return them.
 
     Attributes
@@ -143,6 +144,15 @@ class Posterior(Fitted):
             random effects. ``"group"`` integrates those out and predicts a whole new group.
         """
         return self._criteria(unit).table.copy()
+
+    def get_influence(self) -> PosteriorInfluence:
+        """Return each row's CPO, Kullback-Leibler influence and its calibration.
+
+        In a mixed model the posterior that a row moves includes the random effects.
+        """
+        inputs, draws = self.model.inputs, self._draws
+        draws = draws.thinned(draws_needed(draws, inputs.rows))
+        return posterior_influence(draws, inputs.rows, inputs.index)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the mean, deviation, median, both intervals and diagnostics of each column."""

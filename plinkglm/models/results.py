@@ -11,10 +11,11 @@ from scipy import stats
 from statsmodels.base.model import LikelihoodModelResults
 
 from plinkglm.arrays import Array
+from plinkglm.diagnostics.influence import Influence, influence
 from plinkglm.estimation.inference import covariance, delta_interval, profile_interval
 from plinkglm.estimation.maximum import Maximum
 from plinkglm.exceptions import ConvergenceWarning
-from plinkglm.models.fitted import Fitted
+from plinkglm.models.pictures import Pictures
 from plinkglm.models.quantities import Estimate, Quantity, check_level
 from plinkglm.models.summary import Fact, Section, Summary
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
     from plinkglm.models.posterior import Posterior
 
 
-class Results(Fitted, LikelihoodModelResults):
+class Results(Pictures, LikelihoodModelResults):
     """A fitted model, with statsmodels' vocabulary.
 
     Attributes
@@ -161,6 +162,14 @@ class Results(Fitted, LikelihoodModelResults):
         if profile is None or not self._maximum.bound_side:
             return Estimate(value, *delta_interval(expansion, self._cov_theta, z))
         return Estimate(value, *profile_interval(quantity.expand, profile, z))
+
+    def get_influence(self) -> Influence:
+        """Return each row's leverage, studentised residual, Cook's distance and DFBETAS.
+
+        They allow for an estimated alpha, unless it is at a bound.
+        """
+        inputs, bse = self.model.inputs, pd.Series(self.bse, self.model.param_names)
+        return influence(self._draws, inputs.rows, self._held, bse, inputs.index)
 
     def refine(self, *args: Any, **kwargs: Any) -> Posterior:
         """Sample the posterior of the same model. This is ``model.fit_bayes(...)``."""

@@ -1,16 +1,22 @@
 """What a fit says about the link's shape: alpha's profile, and octile measures."""
 
-from typing import Any, NamedTuple
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
+from plinkglm import plots
 from plinkglm.arrays import Array
 from plinkglm.distributions.octiles import octile_measures
 from plinkglm.distributions.power import PowerFamily
 from plinkglm.estimation.profile import STEP, Profile
 from plinkglm.models.quantities import check_level
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class LikelihoodRatioTest(NamedTuple):
@@ -21,7 +27,7 @@ class LikelihoodRatioTest(NamedTuple):
     df: int
 
     @classmethod
-    def between(cls, larger: float, smaller: float, df: int) -> "LikelihoodRatioTest":
+    def between(cls, larger: float, smaller: float, df: int) -> LikelihoodRatioTest:
         """Compare the maximised log likelihoods of a model and of one nested in it."""
         statistic = max(2 * float(larger - smaller), 0.0)
         return cls(statistic, float(stats.chi2.sf(statistic, df)), df)
@@ -64,6 +70,12 @@ class AlphaProfile:
         llf = pd.Series({point.theta[profile.index]: point.value for point in points}).sort_index()
         columns: dict[str, Any] = {"alpha": np.exp(llf.index), "llf": llf}
         return pd.DataFrame(columns | {"deviance": 2 * (best.value - llf)}).reset_index(drop=True)
+
+    def plot(self, alpha: float = 0.05, ax: Axes | None = None) -> Axes:
+        """Draw the profile, with the cutoff of the ``1 - alpha`` interval."""
+        check_level(alpha)
+        frame = self.summary_frame()
+        return plots.alpha_profile(frame["alpha"], frame["llf"], 1 - alpha, ax=ax)
 
 
 def shape_measures(family: PowerFamily, alphas: Array) -> pd.DataFrame:

@@ -1,0 +1,180 @@
+"""How much each row, or each group, moves a fit.
+
+A row with a frequency weight stands for that many observations, and its measures are those of any
+one of them, as if the rows were written out.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy import stats
+
+from plinkglm import plots
+from plinkglm.arrays import Array, Rows
+from plinkglm.bayes.pointwise import Draws, log_mean_exp
+from plinkglm.bayes.psis import leave_one_out
+from plinkglm.diagnostics.residuals import residuals, standardize
+from plinkglm.diagnostics.tangent import mean_slopes, tangent
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Influence:
+    """Leverage and one-step deletion measures of an estimate, named as in statsmodels.
+
+    With ``r`` the Pearson residual, ``h`` the leverage and ``k`` the number of parameters that
+    move the mean, alpha among them, Cook's distance is ``r**2 h / (k (1 - h)**2)``. Leverage comes
+    from the expected information, as in R, so it lies in [0, 1] under every link.
+
+    Attributes
+    ----------
+    hat_matrix_diag : Series
+        The leverage ``h``.
+    resid_studentized : Series
+        ``r / sqrt(1 - h)``. It is NaN for a row that has a parameter to itself.
+    d_params, dfbetas : DataFrame
+        The estimates minus those without the row, and the same in standard errors.
+    k_vars : int
+        ``k``.
+    """
+
+    hat_matrix_diag: pd.Series
+    resid_studentized: pd.Series
+    d_params: pd.DataFrame
+    dfbetas: pd.DataFrame
+    _distance: pd.Series
+    k_vars: int
+
+    @property
+    def cooks_distance(self) -> tuple[pd.Series, Array]:
+        """Cook's distance, and the upper tail of its F reference distribution."""
+        spare = len(self._distance) - self.k_vars
+        return self._distance, stats.f.sf(self._distance, self.k_vars, spare)
+
+    def summary_frame(self) -> pd.DataFrame:
+        """Return the columns ``dfb_*``, ``cooks_d``, ``standard_resid``, ``hat_diag`` and so on."""
+        leverage, studentized = self.hat_matrix_diag.to_numpy(), self.resid_studentized.to_numpy()
+        return self.dfbetas.add_prefix("dfb_").assign(
+            cooks_d=self._distance.to_numpy(),
+            standard_resid=studentized,
+            hat_diag=leverage,
+            dffits_internal=standardize(studentized * np.sqrt(leverage), 1 - leverage),
+        )
+
+    def largest(self, count: int = 5) -> pd.DataFrame:
+        """Return the rows of `summary_frame` with the largest Cook's distance."""
+        return self.summary_frame().nlargest(count, "cooks_d")
+
+    def __repr__(self) -> str:
+        return f"The most influential rows:\n{self.largest()!r}"
+
+    def plot(self, labelled: int = 5, ax: Axes | None = None) -> Axes:
+        """Draw Cook's distance by row, and label the largest."""
+        return plots.influence(self._distance.rename("Cook's distance"), labelled, ax=ax)
+
+    def plot_leverage(self, labelled: int = 5, ax: Axes | None = None) -> Axes:
+        """Draw studentised residuals against leverage, and label the most influential rows."""
+        return plots.leverage(self.summary_frame(), labelled, ax=ax)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PosteriorInfluence:
+    """How far the posterior moves without each row.
+
+    With ``l`` a row's log likelihood under the draws, ``cpo = 1 / mean(exp(-l))`` is its density
+    given the other rows, and ``kl = mean(l) - log(cpo)`` is the Kullback-Leibler divergence from
+    the posterior to the one without it.
+
+    Attributes
+    ----------
+    cpo, kl : Series
+    pareto_k : Series
+        Above 0.7 the draws miss the posterior without the row, and ``kl`` is likely too small.
+    """
+
+    cpo: pd.Series
+    kl: pd.Series
+    pareto_k: pd.Series
+
+    @property
+    def calibration(self) -> pd.Series:
+        """The bias of a coin that is as far from a fair one: ``(1 + sqrt(1 - exp(-2 kl))) / 2``."""
+        return ((1 + np.sqrt(-np.expm1(-2 * self.kl))) / 2).rename("calibration")
+
+    def summary_frame(self) -> pd.DataFrame:
+        """Return ``cpo``, ``kl``, ``calibration`` and ``pareto_k``."""
+        columns = self.cpo, self.kl, self.calibration, self.pareto_k
+        return pd.DataFrame({column.name: column.to_numpy() for column in columns}, self.kl.index)
+
+    def largest(self, count: int = 5) -> pd.DataFrame:
+        """Return the rows of `summary_frame` with the largest divergence."""
+        return self.summary_frame().nlargest(count, "kl")
+
+    def __repr__(self) -> str:
+        return f"The most influential rows:\n{self.largest()!r}"
+
+    def plot(self, labelled: int = 5, ax: Axes | None = None) -> Axes:
+        """Draw the divergence by row, and label the largest."""
+        return plots.influence(self.kl.rename("Kullback-Leibler divergence"), labelled, ax=ax)
+
+
+def influence(
+    point: Draws, rows: Rows, held: list[int], bse: pd.Series, labels: pd.Index
+) -> Influence:
+    """Measure each row at an estimate, whose ``held`` coordinates are at a bound."""
+    survey = np.ones(len(rows)) if rows.sampling_weights is None else rows.sampling_weights
+    unit = np.average(survey, weights=rows.freq_weights)  # Sampling weights have no natural scale.
+    survey, weights = survey / unit, rows.weights / unit
+    basis, steps = tangent(mean_slopes(point, rows), weights, held)
+    own = survey * np.vecdot(basis, basis)
+    leverage = np.minimum(own, 1.0)
+
+    free = np.where(leverage < 1 - 1e-9, 1 - leverage, np.nan)
+    pearson = residuals(point, rows).pearson * np.sqrt(survey)
+    pull = pearson / free
+    moves = point.regression.jacobian(point.thetas)[0] @ steps
+    moved = moves.any(axis=1)
+    d_params = (basis @ moves[moved].T) * (pull * np.sqrt(survey))[:, None]
+    changes = pd.DataFrame(d_params, labels, bse.index[moved])
+    return Influence(
+        pd.Series(leverage, labels, name="hat_diag"),
+        pd.Series(pearson / np.sqrt(free), labels, name="standard_resid"),
+        changes,
+        changes / bse[moved],
+        pd.Series(pull**2 * own / basis.shape[1], labels, name="cooks_d"),
+        basis.shape[1],
+    )
+
+
+def posterior_influence(draws: Draws, rows: Rows, labels: pd.Index) -> PosteriorInfluence:
+    """Measure each row over the draws, given any random effects."""
+
+    def summarize(loglike: Array) -> Array:
+        log_cpo = -log_mean_exp(-loglike, axis=0)
+        divergence = np.maximum(loglike.mean(axis=0) - log_cpo, 0.0)
+        return np.array([np.exp(log_cpo), divergence, leave_one_out(loglike.T.copy())[1]])
+
+    measures = draws.per_row(rows, lambda outcomes: summarize(outcomes.loglike()))
+    names = "cpo", "kl", "pareto_k"
+    return PosteriorInfluence(
+        *(
+            pd.Series(values, labels, name=name)
+            for name, values in zip(names, measures, strict=True)
+        )
+    )
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def deletion_table(full: ArrayLike, reduced: ArrayLike, bse: ArrayLike) -> pd.DataFrame:
+    """Set estimates beside those without some rows, with the change in per cent and in errors."""
+    full, reduced, bse = np.asarray(full), np.asarray(reduced), np.asarray(bse)
+    changes = {"change_percent": 100 * (reduced - full) / np.abs(full)}
+    changes["change_se"] = (reduced - full) / bse
+    return pd.DataFrame({"estimate": full, "without": reduced, **changes})

@@ -1,0 +1,235 @@
+"""The ``plot_*`` methods of fits, which gather arrays and hand them to `plinkglm.plots`."""
+
+from __future__ import annotations
+
+import textwrap
+from abc import abstractmethod
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from plinkglm import plots
+from plinkglm.design.columns import listing
+from plinkglm.diagnostics.residuals import observations
+from plinkglm.exceptions import InputError
+from plinkglm.models.checks import Checks
+from plinkglm.parallel import Seed
+from plinkglm.plots import canvas
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+#: A panel of traces shows at most this many parameters.
+_MOST_TRACES = 24
+
+
+class Pictures(Checks):
+    """The pictures of any fit. Each method takes ``ax=`` and returns the Axes."""
+
+    conf_int: Callable[..., Any]
+
+    @abstractmethod
+    def get_influence(self) -> Any:
+        """Measure how much each row moves the fit."""
+
+    @property
+    def _fitted(self) -> pd.Series:
+        name = "Fitted probability" if self._binary else "Fitted mean"
+        return pd.Series(self._residuals.fitted, name=name)
+
+    @property
+    def _observed(self) -> pd.Series:
+        rows, schema = self.model.inputs.rows, self.model.inputs.schema
+        name = schema.response.names[0]
+        if schema.response.classes:
+            name += f" = {schema.event}"
+        name = f"Proportion {name}" if self._binary else name
+        return pd.Series(rows.response / rows.sizes, name=name)
+
+    def plot_fit(self, x: str | None = None, *, ax: Axes | None = None) -> Axes:
+        """Draw the fit over the data.
+
+        A model of one variable gets its curve and a 95% band. With more, the fitted values are
+        averaged over the same bins of ``x`` as the data, so the two should agree whatever else
+        varies with ``x``.
+
+        Parameters
+        ----------
+        x : str, optional
+            A numeric variable. By default it is the only one, or else the linear predictor.
+        """
+        rows, schema = self.model.inputs.rows, self.model.inputs.schema
+        variables = {v: levels for s in schema.specs.values() for v, levels in s.variables.items()}
+        only = next(iter(variables)) if list(variables.values()) == [None] else None
+        name, fitted = x or only, self._fitted
+        if name is None:
+            linear = self.model.regression.linear(self._center, rows)[0]
+            across = pd.Series(linear, name="Linear predictor")
+        else:
+            across = self._variable(name)
+        plain = rows.offset is None and rows.groups is None
+        if name and name == only and plain and (schema.formula or rows.exog_scale is None):
+            grid = pd.DataFrame({name: np.linspace(across.min(), across.max(), 100)})
+            fitted = self.get_prediction(grid).summary_frame().set_axis(grid[name])
+            fitted = fitted.rename(columns=lambda column: column.removeprefix("mean_ci_"))
+        trials = rows.weights * rows.sizes
+        return plots.fitted_curve(across, self._observed, fitted, trials, pool=self._binary, ax=ax)
+
+    def plot_residuals(
+        self,
+        kind: str = "quantile",
+        x: str | None = None,
+        *,
+        rng: Seed = None,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Draw residuals against the fitted values, or against the variable ``x``.
+
+        Parameters
+        ----------
+        kind : {"quantile", "deviance", "pearson", "response"}
+        """
+        rows = self.model.inputs.rows
+        across, weights = self._fitted if x is None else self._variable(x), rows.weights
+        if kind == "quantile":
+            values, copies = self.quantile_residuals(rng), observations(rows)
+            across = across.iloc[copies]
+            weights = None if rows.sampling_weights is None else rows.sampling_weights[copies]
+        elif kind in ("deviance", "pearson", "response"):
+            values = getattr(self._residuals, kind)
+        else:
+            raise InputError(
+                f"kind must be 'quantile', 'deviance', 'pearson' or 'response', but it is {kind!r}."
+            )
+        resid = pd.Series(values, name=f"{kind.capitalize()} residual")
+        return plots.residuals(across, resid, weights, ax=ax)
+
+    def _classified(self, plot: Callable[..., Axes], *args: Any, **options: Any) -> Axes:
+        """Call a plot of 0/1 outcomes on the training rows, with counts as weights."""
+        if not self._binary:
+            raise InputError(f"This plot needs a binary response, unlike {self.model!r}.")
+        rows = self.model.inputs.rows
+        weights = np.concatenate([rows.response, rows.sizes - rows.response])
+        weights *= np.tile(rows.weights, 2)
+        y, p = np.repeat([1, 0], len(rows)), np.tile(self._residuals.fitted, 2)
+        happened = weights > 0
+        return plot(y[happened], p[happened], *args, weights=weights[happened], **options)
+
+    def plot_calibration(self, bins: int = 10, *, label: str = "", ax: Axes | None = None) -> Axes:
+        """Draw the event rate against the fitted probability, in bins of the training rows."""
+        return self._classified(plots.calibration, bins, label=label, ax=ax)
+
+    def plot_roc(self, *, label: str = "", ax: Axes | None = None) -> Axes:
+        """Draw the ROC curve of the training rows."""
+        return self._classified(plots.roc, label=label, ax=ax)
+
+    def plot_precision_recall(self, *, label: str = "", ax: Axes | None = None) -> Axes:
+        """Draw precision against recall on the training rows."""
+        return self._classified(plots.precision_recall, label=label, ax=ax)
+
+    def plot_thresholds(
+        self,
+        metrics: str | Iterable[str] = ("KAPPA", "F1", "TPR", "TNR"),
+        *,
+        ax: Axes | None = None,
+    ) -> Axes:
+        """Draw classification metrics of the training rows against the threshold."""
+        return self._classified(plots.thresholds, metrics, ax=ax)
+
+    def plot_group_profiles(
+        self, x: str, *, observed: bool = False, ax: Axes | None = None
+    ) -> Axes:
+        """Draw each group's fitted values, or ``observed`` responses, against the variable ``x``."""
+        groups = self.model.inputs.rows.groups
+        if groups is None:
+            raise InputError(f"Group profiles need a mixed model, unlike {self.model!r}.")
+        y = self._observed if observed else self._fitted
+        return plots.group_profiles(self._variable(x), y, groups, ax=ax)
+
+    def _forest_intervals(self, alpha: float) -> tuple[Any, str]:
+        """Return the parameters' intervals, and what to call them."""
+        return self.conf_int(alpha), "Estimate and {:g}% confidence interval"
+
+    def plot_forest(
+        self, names: str | Iterable[str] | None = None, alpha: float = 0.05, ax: Axes | None = None
+    ) -> Axes:
+        """Draw the parameters, or those named, with ``1 - alpha`` intervals: a posterior's HPD."""
+        intervals, label = self._forest_intervals(alpha)
+        table = np.column_stack([self.params, intervals])
+        frame = pd.DataFrame(table, self.model.param_names, ["estimate", "lower", "upper"])
+        shown = frame.loc[_select(names, self.model.param_names)]
+        return plots.forest(shown, label.format(100 * (1 - alpha)), ax=ax)
+
+    def plot_diagnostics(self, *, rng: Seed = None, fig: Figure | None = None) -> Figure:
+        """Draw the usual panel, and return its Figure.
+
+        It shows the fit over the data, quantile residuals, both envelopes, influence, and either
+        calibration or, for a continuous response, a predictive check of the standard deviation.
+        A check that does not apply to these data leaves its reason in its place.
+        """
+        rng = np.random.default_rng(rng)
+        panels: list[Callable[..., Axes]] = [
+            self.plot_fit,
+            lambda ax: self.plot_residuals(rng=rng, ax=ax),
+            lambda ax: self.get_influence().plot(ax=ax),
+            lambda ax: self.envelope("cumulative", rng=rng).plot(ax),
+            lambda ax: self.envelope("quantile", rng=rng).plot(ax),
+            self.plot_calibration
+            if self._binary
+            else lambda ax: self.predictive_check("std", rng=rng).plot(ax=ax),
+        ]
+        fig, grid = canvas.panel(2, 3, fig)
+        for draw, ax in zip(panels, grid.flat, strict=True):
+            try:
+                draw(ax=ax)
+            except InputError as reason:
+                ax.set_axis_off()
+                ax.text(
+                    0.5, 0.5, canvas.text(textwrap.fill(str(reason), 45)), ha="center", va="center"
+                )
+        return fig
+
+
+class PosteriorPictures(Pictures):
+    """The pictures that need draws."""
+
+    draws: Any
+    diagnostics: Any
+
+    def _forest_intervals(self, alpha: float) -> tuple[Any, str]:
+        return self.conf_int(alpha, hpd=True), "Posterior mean and {:g}% HPD interval"
+
+    def plot_density(self, name: str, level: float = 0.95, *, ax: Axes | None = None) -> Axes:
+        """Draw the posterior density of one column of ``draws``, with its HPD interval."""
+        return plots.density(self.draws[_select(name, list(self.draws))[0]], level, ax=ax)
+
+    def plot_trace(
+        self, names: str | Iterable[str] | None = None, *, fig: Figure | None = None
+    ) -> Figure:
+        """Draw each parameter's chains beside its density, and return the Figure.
+
+        Parameters
+        ----------
+        names : str or list of str, optional
+            Columns of ``draws``. By default the parameters or, of more than 24, those with the
+            smallest effective sample sizes.
+        """
+        if names is None:
+            ess = self.diagnostics[["ess_bulk", "ess_tail"]].min(axis=1)
+            names = ess.index[ess.rank(method="first", na_option="top") <= _MOST_TRACES]
+        shown = _select(names, list(self.draws))
+        fig, grid = canvas.panel(len(shown), 2, fig, (4.6, 2.0))
+        for name, (left, right) in zip(shown, grid, strict=True):
+            plots.trace(self.draws[name], ax=left)
+            plots.density(self.draws[name], ax=right)
+        return fig
+
+
+def _select(names: str | Iterable[str] | None, known: list[str]) -> list[str]:
+    chosen = known if names is None else [names] if isinstance(names, str) else list(names)
+    if not chosen or not set(chosen) <= set(known):
+        raise InputError(f"names must be among {listing(known)}, but it is {names!r}.")
+    return chosen

@@ -1,0 +1,140 @@
+"""What all the pictures share: colours, axes, labels, and thinning for large data."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from plinkglm.arrays import Array
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
+BLUE, VERMILLION, GREEN, ORANGE = "#0072B2", "#D55E00", "#009E73", "#E69F00"
+PURPLE, SKY, BLACK, GREY = "#CC79A7", "#56B4E9", "#000000", "#777777"
+
+BAND: dict[str, Any] = {"color": SKY, "alpha": 0.35, "linewidth": 0}
+REFERENCE: dict[str, Any] = {"color": GREY, "linewidth": 1, "linestyle": ":"}
+
+#: Beyond this many points, those that would hide each other are drawn once.
+_CROWD = 5_000
+_CELLS = 400
+_LONGEST_LABEL = 48
+
+
+def _pyplot() -> Any:
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError(
+            "Plots need matplotlib. Install the plot extra: pip install 'plinkglm[plot]'."
+        ) from error
+    return pyplot
+
+
+def axes(ax: Axes | None, xlabel: object, ylabel: object, title: str = "") -> Axes:
+    """Label the given axes, or new ones."""
+    if ax is None:
+        ax = _pyplot().subplots(layout="constrained")[1]
+    ax.set(xlabel=text(xlabel), ylabel=text(ylabel))
+    if title:
+        ax.set_title(text(title))
+    return ax
+
+
+def panel(
+    rows: int, columns: int, fig: Figure | None, size: tuple[float, float] = (4.2, 3.4)
+) -> tuple[Figure, Array]:
+    """Return the given figure or a new one, and a grid of axes in it, each of ``size`` inches."""
+    if fig is None:
+        fig = _pyplot().figure(figsize=(columns * size[0], rows * size[1]), layout="constrained")
+    return fig, fig.subplots(rows, columns, squeeze=False)
+
+
+def text(label: object) -> str:
+    """Keep a name as text: between two dollar signs, matplotlib would read mathematics."""
+    return str(label).replace("$", r"\$")
+
+
+def short(label: object) -> str:
+    """Return `text`, without the middle of a name that would squeeze the picture."""
+    name, half = str(label), _LONGEST_LABEL // 2
+    return text(name if len(name) <= _LONGEST_LABEL else f"{name[:half]}…{name[1 - half :]}")
+
+
+def name_of(values: object, default: str) -> str:
+    """Return the name of a Series or an Index, if it has one."""
+    name = getattr(values, "name", None)
+    return default if name is None else str(name)
+
+
+def legend(
+    ax: Axes, handles: list[Any], labels: list[Any], title: object = None, corner: Any = "best"
+) -> None:
+    """Add a legend, with any labels that begin with an underscore, which it would leave out."""
+    blanks = ["label"] * len(labels)
+    box = ax.legend(handles, blanks, loc=corner, fontsize="small", title_fontsize="small")
+    for entry, label in zip(box.get_texts(), labels, strict=True):
+        entry.set_text(short(label))
+    if title is not None:
+        box.set_title(short(title))
+
+
+def line_styles() -> Iterator[dict[str, Any]]:
+    """Yield 28 styles that differ in both colour and dash, and then repeat them."""
+    colors = itertools.cycle([BLUE, VERMILLION, GREEN, BLACK, ORANGE, PURPLE, SKY])
+    dashes = itertools.cycle(["-", "--", "-.", ":"])
+    return ({"color": c, "linestyle": d} for c, d in zip(colors, dashes, strict=True))
+
+
+def lines(ax: Axes, curves: pd.DataFrame) -> Axes:
+    """Draw each column against the index, with a legend."""
+    x, drawn = curves.index.to_numpy(), []
+    for y, style in zip(curves.to_numpy().T, line_styles(), strict=False):
+        shown = visible(x, y)
+        drawn += ax.plot(x[shown], y[shown], **style)
+    legend(ax, drawn, list(curves), curves.columns.name)
+    return ax
+
+
+def visible(x: Array, y: Array) -> Array:
+    """Return the positions of the finite points, less those hidden in a crowd. Outliers stay."""
+    finite = np.flatnonzero(np.isfinite(x) & np.isfinite(y))
+    if len(finite) <= _CROWD:
+        return finite
+    column, row = (
+        ((values - values.min()) / (np.ptp(values) or 1.0) * (_CELLS - 1)).astype(np.intp)
+        for values in (x[finite], y[finite])
+    )
+    occupant = np.full(_CELLS**2, -1)
+    occupant[column * _CELLS + row] = finite
+    return np.union1d(occupant[occupant >= 0], finite[:1])
+
+
+def points(ax: Axes, x: Array, y: Array, color: str = BLUE) -> Any:
+    """Draw a scatter whose dots shrink and fade as they multiply."""
+    shown = visible(x, y)
+    size, alpha = (5, 0.8) if len(shown) <= 200 else (2.5, 0.4)
+    style: dict[str, Any] = {"markersize": size, "alpha": alpha, "markeredgewidth": 0}
+    return ax.plot(x[shown], y[shown], "o", color=color, rasterized=len(shown) > _CROWD, **style)[0]
+
+
+def binned_means(x: Array, y: Array, weights: ArrayLike | None, bins: int) -> tuple[Array, Array]:
+    """Return the means of ``x`` and ``y`` at each value of ``x``, or in bins of equal weight."""
+    weights = np.ones(len(x)) if weights is None else np.asarray(weights, dtype=float)
+    kept = np.isfinite(x) & np.isfinite(y) & (weights > 0)
+    x, y, weights = x[kept], y[kept], weights[kept]
+    distinct, code = np.unique(x, return_inverse=True)
+    if len(distinct) > bins:
+        mass = np.bincount(code, weights)
+        share = (mass.cumsum() - mass / 2) / mass.sum()
+        code = np.unique((share * bins).astype(np.intp), return_inverse=True)[1][code]
+    total = np.bincount(code, weights)
+    return np.bincount(code, weights * x) / total, np.bincount(code, weights * y) / total

@@ -223,7 +223,12 @@ def _standardized_density(
         return as_density(priors.standardized, "standardized")
     scale, whitening = _COEFFICIENTS[block.role][1], block.whitening
     is_binary_model = all(other.role != "dispersion" for other in regression.blocks)
-    if block.role == "coef" and is_binary_model and whitening and whitening.is_binary[columns].any():
+    if (
+        block.role == "coef"
+        and is_binary_model
+        and whitening
+        and whitening.is_binary[columns].any()
+    ):
         # A rare level has a small sd, and would otherwise be allowed dozens of logits.
         scales = np.where(whitening.is_binary, 5 * whitening.scale, scale)
         density = StudentT(3, 0.0, scales[columns])

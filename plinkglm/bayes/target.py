@@ -7,12 +7,13 @@ box, and `Unbounded` stretches the box over the whole space.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy import special
 
 from plinkglm.arrays import Array
+from plinkglm.bayes.densities import Uniform
 from plinkglm.bayes.priors import raw_units
 from plinkglm.bayes.terms import Derived, LogPrior, Marginals, Raw, Units
 from plinkglm.likelihoods.protocol import Derivatives, Likelihood
@@ -100,7 +101,9 @@ class Chart:
         inverse = self.pull_back(np.tile(theta, (len(theta), 1)), np.eye(len(theta)))
         score = point.score @ inverse
         bend = sum(term.curvature(theta, score[term.positions]) for term in self.terms)
-        return _checked(Derivatives(point.value, score, inverse.T @ (point.hessian - bend) @ inverse))
+        return _checked(
+            Derivatives(point.value, score, inverse.T @ (point.hessian - bend) @ inverse)
+        )
 
 
 def _solve(matrices: Array, vectors: Array) -> Array:
@@ -122,6 +125,26 @@ class Boxed:
         for term in prior.terms:
             for position, ends in term.bounds.items():
                 self.lower[position], self.upper[position] = ends
+
+    @property
+    def unimodal(self) -> bool:
+        return self.posterior.likelihood.unimodal
+
+    def trimmed(self, point: Array) -> Iterator[Boxed]:
+        """Yield the posteriors of the likelihood's trimmed versions."""
+        for likelihood in self.posterior.likelihood.trimmed(self.chart.to_thetas(point[None])[0]):
+            yield Boxed(likelihood, self.posterior.prior)
+
+    def closed_bounds(self) -> dict[int, tuple[float, float]]:
+        """Return the box for an optimiser, a hair inside any edge that it cannot stand on."""
+        bounds = {}
+        for term in self.posterior.prior.terms:
+            is_flat = type(term) is Marginals and isinstance(term.density, Uniform)
+            for position, (lower, upper) in term.bounds.items():
+                size = max(abs(end) for end in (lower, upper) if np.isfinite(end)) or 1.0
+                margin = 0.0 if is_flat else min(1e-10 * size, 1e-3 * (upper - lower))
+                bounds[position] = lower + margin, upper - margin
+        return bounds
 
     def interior(self, theta: Array) -> Array:
         """Return the coordinates of ``theta``, moved inside the box if they are not."""
@@ -157,7 +180,8 @@ class Unbounded:
 
     def __init__(self, likelihood: Likelihood, prior: LogPrior) -> None:
         self.likelihood, self.prior, self.size = likelihood, prior, likelihood.regression.size
-        self.box = box = Boxed(likelihood, prior)
+        self.box = Boxed(likelihood, prior)
+        self._density = box = Boxed(likelihood, prior)
         raw = [j for term in box.chart.terms if isinstance(term, Raw) for j in term.positions]
         if units := raw_units(likelihood.regression, raw):
             # These raw coefficients are coordinates here, and so need no Jacobian.
@@ -205,13 +229,13 @@ class Unbounded:
     @np.errstate(all="ignore")
     def loglike(self, points: Array) -> Array:
         boxed, log_jacobian = self._to_box(points)
-        values = self.box.loglike(boxed) + log_jacobian
+        values = self._density.loglike(boxed) + log_jacobian
         return np.where(np.isfinite(values), values, -np.inf)
 
     @np.errstate(all="ignore")
     def gradient(self, points: Array) -> tuple[Array, Array]:
         (boxed, log_jacobian), (slope, bend) = self._to_box(points), self._slopes(points)
-        values, gradients = self.box.gradient(boxed)
+        values, gradients = self._density.gradient(boxed)
         values, gradients = values + log_jacobian, gradients * slope + bend
         valid = np.isfinite(values + gradients.sum(axis=1))
         return np.where(valid, values, -np.inf), np.where(valid[:, None], gradients, 0.0)
@@ -219,7 +243,7 @@ class Unbounded:
     @np.errstate(all="ignore")
     def derivatives(self, point: Array) -> Derivatives:
         (boxed, log_jacobian), (slope, bend) = self._to_box(point), self._slopes(point)
-        value, score, hessian = self.box.derivatives(boxed)
+        value, score, hessian = self._density.derivatives(boxed)
         diagonal = score * slope * bend
         diagonal[self._intervals] -= 1.0
         hessian = slope[:, None] * hessian * slope + np.diag(diagonal)

@@ -61,7 +61,9 @@ class Marginals(Term):
 
     def gradient(self, thetas: Array) -> tuple[Array, Array]:
         gradients = np.zeros(thetas.shape)
-        values, gradients[:, self.positions], _ = self.density.derivatives(thetas[:, self.positions])
+        values, gradients[:, self.positions], _ = self.density.derivatives(
+            thetas[:, self.positions]
+        )
         return values.sum(axis=1), gradients
 
     def derivatives(self, theta: Array) -> Derivatives:

@@ -1,0 +1,159 @@
+"""Two emcee moves. Once tuned they are frozen, and each walker is an independent, exact chain.
+
+Both hold their own random generator, as emcee's is NumPy's slower legacy one.
+"""
+
+from typing import Any
+
+import numpy as np
+from emcee import State
+from emcee.moves import Move
+
+from plinkglm.arrays import Array
+from plinkglm.bayes.mixture import Draws, Mixture, covariance_root, shrink_covariance
+from plinkglm.bayes.proposal import weighted_draws
+from plinkglm.bayes.target import Unbounded
+
+
+class IndependenceMove(Move):
+    """Metropolis-Hastings with proposals from a fixed mixture, ``tries`` of them in each step.
+
+    The proposals do not depend on the walkers, so those of many steps are evaluated in one batch.
+    """
+
+    name = "independence"
+
+    def __init__(
+        self, target: Unbounded, mixture: Mixture, tries: int, rng: np.random.Generator
+    ) -> None:
+        self.target, self.mixture, self.tries, self.rng = target, mixture, tries, rng
+        self.proposed = self.accepted = 0
+        #: The draws to prepare at a time: a small part of the run, and of memory.
+        self.batch = 4096 // min(tries, 4)
+        #: A digest of each batch, to learn from should the mixture prove poor.
+        self.batches: list[Draws] = []
+        self._log_sums = np.full(2, -np.inf)
+
+    @property
+    def importance_ess(self) -> float:
+        """Kish's effective number of all the proposals so far."""
+        return float(np.exp(2 * self._log_sums[0] - self._log_sums[1]))
+
+    def prepare(self, state: State, steps: int) -> None:
+        """Draw and evaluate the proposals for the next ``steps`` steps from ``state``."""
+        shape = steps * self.tries, len(state.coords)
+        draws = weighted_draws(self.target, self.mixture, shape[0] * shape[1], self.rng)
+        self._draws, self._log_weights = draws, draws.log_weights.reshape(shape)
+        # A proposal is accepted by any walker whose own log weight is below this.
+        self._thresholds = self._log_weights + self.rng.standard_exponential(shape)
+        self.place(state)
+        self._positions, self._next = np.arange(len(draws.points)).reshape(shape), 0
+        if (top := draws.log_weights.max()) > -np.inf:
+            total = top - np.log(draws.weights.max())
+            self._log_sums = np.logaddexp(self._log_sums, [total, 2 * total - np.log(draws.ess)])
+            self.batches.append(draws.reduced(8000, self.rng))
+
+    def place(self, state: State) -> None:
+        """Weigh the walkers, which something other than this move has put where they are."""
+        self._current = state.log_prob - self.mixture.logpdf(state.coords)
+
+    def propose(self, model: Any, state: State) -> tuple[State, Array]:
+        chosen = np.full(len(state.coords), -1)
+        for row in range(self._next, self._next + self.tries):
+            accepted = self._current < self._thresholds[row]
+            np.copyto(self._current, self._log_weights[row], where=accepted)
+            np.copyto(chosen, self._positions[row], where=accepted)
+            self.accepted += np.count_nonzero(accepted)
+        self._next += self.tries
+        self.proposed += self.tries * len(chosen)
+        moved = chosen >= 0
+        np.copyto(state.coords, self._draws.points.take(chosen, axis=0), where=moved[:, None])
+        np.copyto(state.log_prob, self._draws.log_posterior[chosen], where=moved)
+        return state, moved
+
+
+class HamiltonianMove(Move):
+    """Hamiltonian Monte Carlo for all walkers at once, after an independence move.
+
+    The leapfrog steps are taken in ``u``, where a point is ``center + root @ (c sinh(u / c))``. The
+    hyperbolic sine draws heavy tails in. The independence move can cross between modes.
+    """
+
+    name = "hamiltonian"
+    batch = 512
+    #: The chains do not rest on importance weights.
+    importance_ess = np.inf
+    _STRETCH = 3.0
+    _TARGET_ACCEPTANCE = 0.8
+    _MAX_LEAPS = 48
+
+    def __init__(self, jumps: IndependenceMove, center: Array, root: Array) -> None:
+        self.jumps, self.target, self.rng = jumps, jumps.target, jumps.rng
+        self.center, self.root, self._inverse_root = center, root, np.linalg.inv(root)
+        self.step, self.duration = len(center) ** -0.25, 1.6
+        self.proposed = self.accepted = 0
+        self._at, self._forces = np.full(1, np.nan), np.empty(0)
+
+    def prepare(self, state: State, steps: int) -> None:
+        self.jumps.prepare(state, steps)
+
+    def _to_u(self, points: Array) -> Array:
+        z = (points - self.center) @ self._inverse_root.T
+        return self._STRETCH * np.arcsinh(z / self._STRETCH)
+
+    def _evaluate(self, u: Array) -> tuple[Array, Array, Array]:
+        """Return the points, their log posterior, and the gradient of the log density of ``u``."""
+        sinh, cosh = np.sinh(u / self._STRETCH), np.cosh(u / self._STRETCH)
+        points = self.center + self._STRETCH * sinh @ self.root.T
+        values, gradients = self.target.gradient(points)
+        return points, values, gradients @ self.root * cosh + sinh / cosh / self._STRETCH
+
+    def _energy(self, u: Array, momentum: Array, log_posterior: Array) -> Array:
+        return (momentum**2 / 2 - np.log(np.cosh(u / self._STRETCH))).sum(axis=1) - log_posterior
+
+    @np.errstate(all="ignore")
+    def propose(self, model: Any, state: State) -> tuple[State, Array]:
+        self.jumps.place(state)
+        state, _ = self.jumps.propose(model, state)
+        u = self._to_u(state.coords)
+        if self._at.shape != u.shape:
+            self._at, self._forces = np.full((2, *u.shape), np.nan)
+        if (stale := (state.coords != self._at).any(axis=1)).any():
+            self._forces[stale] = self._evaluate(u[stale])[2]
+        momentum, force = self.rng.standard_normal(u.shape), self._forces
+        energy = self._energy(u, momentum, state.log_prob)
+        # Uneven steps break resonances, and an occasional short one gets out of a tight corner.
+        step = self.step * self.rng.uniform(0.7, 1.3, (len(u), 1))
+        step[self.rng.random(len(u)) < 0.1] /= 4
+        for _ in range(min(int(np.ceil(self.duration / self.step)), self._MAX_LEAPS)):
+            momentum += step / 2 * force
+            u = u + step * momentum
+            points, values, force = self._evaluate(u)
+            momentum += step / 2 * force
+        gain = energy - self._energy(u, momentum, values)
+        accepted = gain > -self.rng.standard_exponential(len(u))
+        state.coords[accepted], state.log_prob[accepted] = points[accepted], values[accepted]
+        self._forces[accepted], self._at = force[accepted], state.coords.copy()
+        self.proposed += len(u)
+        self.accepted += np.count_nonzero(accepted)
+        return state, accepted
+
+    def tune(self, state: State, accepted: Array) -> None:
+        self.step *= np.exp(0.4 * (accepted.mean() - self._TARGET_ACCEPTANCE))
+
+    def reshape(self, chains: Array) -> None:
+        """Fit the metric and the duration to a warm-up run ``(steps, walkers, k)``."""
+        z = (chains - self.center) @ self._inverse_root.T
+        # A few far points must not set the scale of the bulk.
+        z = np.clip(z, *np.quantile(z, [0.005, 0.995], axis=(0, 1)))
+        shift = z.mean(axis=(0, 1))
+        z -= shift
+        flat = z.reshape(-1, len(shift))
+        memory = ((z[1:] * z[:-1]).mean(axis=(0, 1)) / (flat.var(axis=0) + 1e-300)).max()
+        excess = flat.T @ flat / len(flat) - np.eye(len(shift))
+        covariance = 1.01 * np.eye(len(shift)) + shrink_covariance(excess, 2 / len(flat))
+        self.center = self.center + self.root @ shift
+        self.root = self.root @ covariance_root(covariance)
+        self._inverse_root, self._at = np.linalg.inv(self.root), np.full(1, np.nan)
+        if memory > 0.6:
+            self.duration *= 1.3

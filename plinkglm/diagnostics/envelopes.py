@@ -156,8 +156,8 @@ def cumulative_envelope(
         # A weighted sample does not follow the model, so its own residuals set the spread.
         return error * rng.standard_normal(len(rows))
 
-    simulated = np.array([curve(simulate()) for _ in range(simulations)])
-    spread = simulated.std(axis=0)
+    curves = np.array([curve(error), *(curve(simulate()) for _ in range(simulations))])
+    spread = np.sqrt(np.mean(curves**2, axis=0))
     if spread.max() <= 1e-6 * np.linalg.norm(worth):
         raise InputError(
             f"The model fits the total at every value of {name!r} exactly, so a running sum has "
@@ -166,7 +166,7 @@ def cumulative_envelope(
     label = "Observed minus fitted events, summed" if binary else "Pearson residuals, summed"
     spread = np.maximum(spread, _NARROWEST * spread.max())
     index = pd.Index(edges, name=name)
-    return _band(curve(error), simulated, np.zeros(len(edges)), spread, index, options.level, label)
+    return _band(curves, np.zeros(len(edges)), spread, index, options.level, label)
 
 
 def quantile_envelope(point: Draws, likelihood: Likelihood, options: Options) -> Envelope:
@@ -190,10 +190,10 @@ def quantile_envelope(point: Draws, likelihood: Likelihood, options: Options) ->
         responses = (outcomes.simulate(rng)[0] for _ in range(simulations))
         simulated = np.array([ordered(response)[ranks] for response in responses])
     index = pd.Index(special.ndtri((ranks + 0.625) / (len(rows) + 0.25)), name="Normal quantile")
-    # The observed curve takes part, so that it is exchangeable with a small set of simulations.
-    low, center, high = np.quantile(np.vstack([simulated, observed]), [0.1, 0.5, 0.9], axis=0)
+    curves = np.vstack([observed, simulated])
+    low, center, high = np.quantile(curves, [0.1, 0.5, 0.9], axis=0)
     spread = np.maximum(high - low, 1e-12)
-    return _band(observed, simulated, center, spread, index, options.level, "Quantile residual")
+    return _band(curves, center, spread, index, options.level, "Quantile residual")
 
 
 def require_random_sample(rows: Rows, what: str) -> None:
@@ -244,20 +244,18 @@ def _ranks(size: int) -> Array:
 
 
 def _band(
-    observed: Array,
-    simulated: Array,
-    center: Array,
-    spread: Array,
-    index: pd.Index,
-    level: float,
-    label: str,
+    curves: Array, center: Array, spread: Array, index: pd.Index, level: float, label: str
 ) -> Envelope:
-    """Widen ``center +- spread`` until it holds that share of the curves from end to end."""
-    strays = np.sort((np.abs(simulated - center) / spread).max(axis=1))
-    stray = (np.abs(observed - center) / spread).max()
+    """Widen ``center +- spread`` until it holds that share of the curves from end to end.
+
+    The first curve is the observed one. It must have had the same part as the others in setting
+    the centre and the spread, or it would stray further by chance alone.
+    """
+    distances = (np.abs(curves - center) / spread).max(axis=1)
+    stray, strays = distances[0], np.sort(distances[1:])
     # Discrete responses tie, up to rounding.
     pvalue = (1 + np.count_nonzero(strays >= stray * (1 - 1e-9))) / (1 + len(strays))
     reach = spread * strays[-int((1 - level) * (1 + len(strays)) + 1e-9)] * (1 + 1e-9)
-    columns = {"observed": observed, "expected": center}
+    columns = {"observed": curves[0], "expected": center}
     frame = pd.DataFrame({**columns, "lower": center - reach, "upper": center + reach}, index)
     return Envelope(frame, float(pvalue), level, label)

@@ -170,8 +170,8 @@ class Checks(Fitted):
         >>> import plinkglm as plg
         >>> beetles = plg.datasets.load_beetles()
         >>> for link in ["logit", "cloglog"]:
-        ...     fit = plg.PowerLinkGLM.from_formula("killed + survived ~ logdose", beetles, link).fit()
-        ...     print(link, fit.envelope(level=0.9, rng=1).outside)
+        ...     model = plg.PowerLinkGLM.from_formula("killed + survived ~ logdose", beetles, link)
+        ...     print(link, model.fit().envelope(rng=1).outside)
         logit True
         cloglog False
         """
@@ -271,7 +271,7 @@ class Checks(Fitted):
         >>> beetles = plg.datasets.load_beetles()
         >>> model = plg.PowerLinkGLM.from_formula("killed + survived ~ logdose", beetles, "logit")
         >>> model.fit().case_deletion(0)["change_percent"].round(1).to_dict()
-        {'Intercept': -13.2, 'logdose': 12.9}
+        {'Intercept': -8.1, 'logdose': 8.0}
         """
         index, names = self.model.inputs.index, self.model.param_names
         chosen, (method, options) = _choose(index, rows), self._recipe

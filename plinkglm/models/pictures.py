@@ -142,7 +142,7 @@ class Pictures(Checks):
     def plot_group_profiles(
         self, x: str, *, observed: bool = False, ax: Axes | None = None
     ) -> Axes:
-        """Draw each group's fitted values, or ``observed`` responses, against the variable ``x``."""
+        """Draw each group's fitted values, or ``observed`` responses, against ``x``."""
         groups = self.model.inputs.rows.groups
         if groups is None:
             raise InputError(f"Group profiles need a mixed model, unlike {self.model!r}.")

@@ -126,15 +126,30 @@ def points(ax: Axes, x: Array, y: Array, color: str = BLUE) -> Any:
     return ax.plot(x[shown], y[shown], "o", color=color, rasterized=len(shown) > _CROWD, **style)[0]
 
 
-def binned_means(x: Array, y: Array, weights: ArrayLike | None, bins: int) -> tuple[Array, Array]:
-    """Return the means of ``x`` and ``y`` at each value of ``x``, or in bins of equal weight."""
-    weights = np.ones(len(x)) if weights is None else np.asarray(weights, dtype=float)
-    kept = np.isfinite(x) & np.isfinite(y) & (weights > 0)
-    x, y, weights = x[kept], y[kept], weights[kept]
-    distinct, code = np.unique(x, return_inverse=True)
-    if len(distinct) > bins:
-        mass = np.bincount(code, weights)
-        share = (mass.cumsum() - mass / 2) / mass.sum()
-        code = np.unique((share * bins).astype(np.intp), return_inverse=True)[1][code]
-    total = np.bincount(code, weights)
-    return np.bincount(code, weights * x) / total, np.bincount(code, weights * y) / total
+class Bins:
+    """Groups of rows with neighbouring ``x``: each value of it, or ``count`` of equal weight.
+
+    Given the rows' ``probability`` of an event, half of the bins follow the outcome's variance
+    instead. Otherwise a rare event would leave nearly all of them where nothing happens.
+    """
+
+    def __init__(
+        self, x: Array, weights: ArrayLike | None, count: int, probability: Array | None = None
+    ) -> None:
+        self.weights = np.ones(len(x)) if weights is None else np.asarray(weights, dtype=float)
+        distinct, self.code = np.unique(x, return_inverse=True)
+        if len(distinct) > count:
+            mass = self.weights / self.weights.sum()
+            if (
+                probability is not None
+                and (variance := mass * probability * (1 - probability)).any()
+            ):
+                mass += variance / variance.sum()
+            mass = np.bincount(self.code, mass)
+            place = np.floor((mass.cumsum() - mass / 2) / mass.sum() * count)
+            self.code = np.unique(place, return_inverse=True)[1][self.code]
+
+    @np.errstate(invalid="ignore")
+    def mean(self, values: Array) -> Array:
+        """Return the weighted mean in each bin."""
+        return np.bincount(self.code, self.weights * values) / np.bincount(self.code, self.weights)

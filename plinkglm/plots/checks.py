@@ -32,8 +32,9 @@ def residuals(
     x, y = np.asarray(fitted, dtype=float), np.asarray(resid, dtype=float)
     ax.axhline(0, **REFERENCE)
     canvas.points(ax, x, y)
-    if (bins := min(len(x) // 15, 20)) >= 3:
-        trend = ax.plot(*canvas.binned_means(x, y, weights, bins), color=VERMILLION)
+    if (count := min(len(x) // 15, 20)) >= 3:
+        bins = canvas.Bins(x, weights, count)
+        trend = ax.plot(bins.mean(x), bins.mean(y), color=VERMILLION)
         canvas.legend(ax, trend, ["Binned mean"], corner="upper right")
     return ax
 
@@ -64,7 +65,9 @@ def envelope(
     if (outside := ~frame["observed"].between(frame["lower"], frame["upper"]).to_numpy()).any():
         drawn += ax.plot(x[outside], observed[outside], "x", color=VERMILLION, markersize=5)
         labels.append("Outside")
-    canvas.legend(ax, drawn, labels)
+    bottom, top = ax.get_ylim()
+    ax.set_ylim(bottom, top + 0.09 * len(drawn) * (top - bottom))  # Room for the legend.
+    canvas.legend(ax, drawn, labels, corner="upper left")
     return ax
 
 
@@ -161,4 +164,5 @@ def _label_largest(ax: Axes, x: Array, y: Array, size: pd.Series, count: int) ->
             ha="left" if side > 0 else "right",
             va="center",
             fontsize="small",
+            bbox={"facecolor": "white", "alpha": 0.7, "linewidth": 0, "pad": 0.5},
         )

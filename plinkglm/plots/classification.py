@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 #: Marks the lines that stand for a model, so that the next one gets another style.
 _MODEL = "plinkglm-model"
+#: So many bins that each distinct probability has its own.
+_UNLIMITED = 10**9
 
 
 def calibration(
@@ -36,12 +38,19 @@ def calibration(
 ) -> Axes:
     """Draw the event rate, with its 95% interval, against the mean prediction in each bin.
 
+    Half of the bins are spread by rows, and half by the variance of the outcome, so that rare
+    events are not all in the last.
+
     Examples
     --------
     >>> calibration([0, 0, 1, 1], [0.1, 0.4, 0.5, 0.9], bins=2).get_title()
     'Calibration'
     """
-    curve = scores.calibration_curve(y, p, bins, weights=weights)
+    scores.calibration_curve(y, p, bins, weights=weights)  # For its checks of the input.
+    p = np.asarray(p, dtype=float).ravel()
+    pooled = canvas.Bins(p, weights, bins, probability=p)
+    means = np.nan_to_num(pooled.mean(p)).clip(0, 1)[pooled.code]
+    curve = scores.calibration_curve(y, means, bins=_UNLIMITED, weights=weights)
     ax = canvas.axes(ax, "Predicted probability", "Observed rate", "Calibration")
     x = curve["predicted"].to_numpy()
     ax.plot([0, x.max()], [0, x.max()], **REFERENCE)

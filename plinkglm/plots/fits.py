@@ -38,7 +38,7 @@ def fitted_curve(
     x, y : array_like
         The data. The names of Series label the axes.
     fitted : DataFrame or array_like
-        A curve, indexed by values of ``x``, with ``mean`` and, for a 95% band, ``lower`` and
+        A curve, indexed by rising values of ``x``, with ``mean`` and, for a 95% band, ``lower`` and
         ``upper``. Or a fitted value for each row, to be averaged in bins of ``x``.
     weights : array_like, optional
         The number of trials or observations behind each ``y``.
@@ -53,13 +53,16 @@ def fitted_curve(
     """
     ax = canvas.axes(ax, canvas.name_of(x, "x"), canvas.name_of(y, "Response"))
     x, y, label = np.asarray(x, dtype=float), np.asarray(y, dtype=float), "Fitted"
-    bins = int(np.clip(np.sqrt(len(x) if weights is None else np.sum(weights)), 5, _BINS))
+    count = int(np.clip(np.sqrt(len(x) if weights is None else np.sum(weights)), 5, _BINS))
     if isinstance(fitted, pd.DataFrame):
-        curve = fitted
+        curve, means = fitted, np.interp(x, fitted.index, fitted["mean"])
     else:
-        centers, means = canvas.binned_means(x, np.asarray(fitted, dtype=float), weights, bins)
-        curve, label = pd.DataFrame({"mean": means}, centers), "Fitted, in bins"
-    data = canvas.points(ax, *(canvas.binned_means(x, y, weights, bins) if pool else (x, y)), BLACK)
+        means = np.asarray(fitted, dtype=float)
+    bins = canvas.Bins(x, weights, count, means.clip(0, 1) if pool else None)
+    if not isinstance(fitted, pd.DataFrame):
+        curve, label = pd.DataFrame({"mean": bins.mean(means)}, bins.mean(x)), "Fitted, in bins"
+    across, up = (bins.mean(x), bins.mean(y)) if pool else (x, y)
+    data = canvas.points(ax, across, up, BLACK)
     grid = curve.index.to_numpy()
     drawn = [data, *ax.plot(grid, curve["mean"], color=BLUE)]
     if "lower" in curve:
@@ -89,7 +92,8 @@ def group_profiles(
     gaps = np.flatnonzero(np.diff(means["group"])) + 1
     across, up = (np.insert(means[name].to_numpy(), gaps, np.nan) for name in "xy")
     each = ax.plot(across, up, ".-", color=SKY, linewidth=0.7, markersize=2, alpha=0.7)
-    mean = ax.plot(*canvas.binned_means(x, y, None, _BINS), color=VERMILLION, lw=2.5)
+    bins = canvas.Bins(x, None, _BINS)
+    mean = ax.plot(bins.mean(x), bins.mean(y), color=VERMILLION, lw=2.5)
     label = "Each group" if stride == 1 else f"{len(gaps) + 1} of {len(names):,} groups"
     canvas.legend(ax, each + mean, [label, "Mean"])
     return ax

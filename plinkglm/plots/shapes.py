@@ -138,13 +138,13 @@ def _evaluate(method: str, links: Any, alphas: ArrayLike, eta: ArrayLike | None)
         reach = 8 * np.median(high - low)
         left, right = np.maximum(tail, middle - reach), np.minimum(end, middle + reach)
         eta = np.linspace(left.min(), right.max(), 801)
-    curves = {
-        link.name + ("" if link.is_plain else f", alpha {link.alpha:.3g}"): getattr(link, method)(
-            eta
-        )
-        for link in fixed
-    }
-    return pd.DataFrame(curves, np.asarray(eta, dtype=float))
+    # Full names would make a legend that covers the curves.
+    one = len({link.name for link in fixed}) == 1 and not fixed[0].is_plain
+    curves = pd.DataFrame(index=np.asarray(eta, dtype=float))
+    for link in fixed:
+        power = f"{'' if one else link.code + ', '}alpha {link.alpha:.3g}"
+        curves[link.name if link.is_plain else power] = getattr(link, method)(eta)
+    return curves.rename_axis(columns=fixed[0].name if one else None)
 
 
 def _against_alpha(

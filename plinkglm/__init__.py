@@ -1,1 +1,32 @@
 """Power-link regression for imbalanced binary outcomes."""
+
+from plinkglm import datasets, distributions, links, metrics
+from plinkglm._version import __version__
+from plinkglm.bayes.priors import Priors
+from plinkglm.exceptions import (
+    BoundaryWarning,
+    ConvergenceWarning,
+    IdentificationError,
+    InputError,
+    PerfectSeparationError,
+)
+from plinkglm.links import octile_kurtosis, octile_skewness, wasserstein
+from plinkglm.models.glm import PowerLinkGLM
+
+__all__ = [
+    "BoundaryWarning",
+    "ConvergenceWarning",
+    "IdentificationError",
+    "InputError",
+    "PerfectSeparationError",
+    "PowerLinkGLM",
+    "Priors",
+    "__version__",
+    "datasets",
+    "distributions",
+    "links",
+    "metrics",
+    "octile_kurtosis",
+    "octile_skewness",
+    "wasserstein",
+]

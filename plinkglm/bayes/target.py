@@ -25,6 +25,13 @@ class LogPosterior:
     def __init__(self, likelihood: Likelihood, prior: LogPrior) -> None:
         self.likelihood, self.prior = likelihood, prior
 
+    @property
+    def unimodal(self) -> bool:
+        return self.likelihood.unimodal
+
+    def trimmed(self, theta: Array) -> Iterator[LogPosterior]:
+        return (LogPosterior(part, self.prior) for part in self.likelihood.trimmed(theta))
+
     def loglike(self, thetas: Array) -> Array:
         values = self.prior.value(thetas)
         possible = np.isfinite(values)

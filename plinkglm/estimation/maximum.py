@@ -31,6 +31,19 @@ class Maximum:
         log_alpha = self.optimum.theta[self.profile.index]
         return int(log_alpha >= self.profile.bounds[1]) - int(log_alpha <= self.profile.bounds[0])
 
+    @property
+    def is_flat(self) -> bool:
+        """Whether the objective ignores alpha, as a posterior can under a uniform prior."""
+        if self.profile is None:
+            return False
+        index, optimum = self.profile.index, self.optimum
+        return bool(np.abs([*optimum.hessian[index], optimum.score[index]]).max() < 1e-9)
+
+    @property
+    def holds_alpha(self) -> bool:
+        """Whether alpha is free but has no curvature from which to take a standard error."""
+        return bool(self.bound_side) or self.is_flat
+
 
 def warm_start(likelihood: Likelihood, start: Array) -> Array:
     """Improve a start on a sketch of large data, where steps are nearly free."""

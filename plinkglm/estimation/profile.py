@@ -156,6 +156,8 @@ class Profile:
 
         An end that the data do not close is the bound itself.
         """
+        for bound in set(self.bounds) - set(self.points):
+            self.at(bound)
         top = self.best.value
 
         def excess(log_alpha: float) -> float:

@@ -11,8 +11,8 @@ import pandas as pd
 from statsmodels.base.model import LikelihoodModel
 
 from plinkglm.arrays import Array, Rows
-from plinkglm.bayes.mode import posterior_mode
 from plinkglm.bayes.priors import Priors, build_prior
+from plinkglm.bayes.regularized import mode_with_profile
 from plinkglm.bayes.sampler import sample_posterior
 from plinkglm.design import Inputs, NewRows
 from plinkglm.exceptions import IdentificationError, InputError, warn
@@ -227,7 +227,7 @@ class Model(LikelihoodModel, ABC):
             As in `fit_bayes`.
         """
         prior = build_prior(priors, self.regression, self.param_names)
-        maximum = posterior_mode(self.likelihood, prior)
+        maximum = mode_with_profile(self.likelihood, prior)
         llf = self.likelihood.loglike(maximum.optimum.theta[None])[0]
         about = {"method": "Posterior mode", "llf": llf, "priors": tuple(prior.description)}
         return reported(self._results_class(self, maximum, **about))

@@ -129,8 +129,8 @@ class BinaryModel(Model):
             logit.nonevents.features[: len(whitening)],
         )
         if not proves_overlap(optimum, *designs):
-            shares = whitening.inverse_root.copy()
-            if whitening.constant is not None:
+            shares = whitening.matrix * whitening.scale[:, None]
+            if np.count_nonzero(whitening.ones) == 1:
                 shares[whitening.constant] = 0.0
             columns = separating_columns(*designs, shares)
             if columns is not None:

@@ -110,7 +110,7 @@ class BinaryResults(Results):
 
     def _intervals(self, alpha: float) -> Array:
         intervals = super()._intervals(alpha)
-        if self.alpha_at_bound:
+        if self._maximum.holds_alpha:
             with np.errstate(divide="ignore"):
                 intervals[self._profile.index] = np.log(self.profile_alpha().conf_int(alpha))
         return intervals
@@ -137,7 +137,8 @@ class BinaryResults(Results):
 
     def _doubts(self) -> list[tuple[str, type[Warning]]]:
         if not self.alpha_at_bound:
-            return super()._doubts()
+            flat = f"These data say nothing of alpha, so the fit holds it at {self.alpha:.4g}."
+            return super()._doubts() + [(flat, BoundaryWarning)] * self._maximum.is_flat
         upper = self._maximum.bound_side > 0
         side = "upper" if upper else "lower"
         if self._priors:

@@ -69,7 +69,7 @@ class Results(Pictures, LikelihoodModelResults):
     def _held(self) -> list[int]:
         """The coordinates at a bound. They have no standard error, and others' condition on them."""
         profile = self._maximum.profile
-        return [profile.index] if profile and self._maximum.bound_side else []
+        return [profile.index] if profile and self._maximum.holds_alpha else []
 
     @cached_property
     def _cov_theta(self) -> Array:
@@ -155,11 +155,21 @@ class Results(Pictures, LikelihoodModelResults):
         margin = stats.norm.isf(alpha / 2) * np.asarray(self.bse)
         return np.column_stack([self.params - margin, self.params + margin])
 
+    def _unlabelled(self) -> Results:
+        """Return a view with bare parameters, which statsmodels' tests expect."""
+        view = object.__new__(type(self))
+        vars(view).update(vars(self), params=np.asarray(self.params))
+        return view
+
+    def t_test(self, *args: Any, **kwargs: Any) -> Any:
+        """Test linear constraints one by one, such as ``"x = 0"``, as statsmodels does."""
+        return LikelihoodModelResults.t_test(self._unlabelled(), *args, **kwargs)
+
     def _infer(self, quantity: Quantity, alpha: float) -> Estimate:
         expansion, z = quantity.expand(self._thetas[0]), stats.norm.isf(alpha / 2)
         value = expansion.transform(expansion.center)
         profile = self._maximum.profile
-        if profile is None or not self._maximum.bound_side:
+        if profile is None or not self._maximum.holds_alpha:
             return Estimate(value, *delta_interval(expansion, self._cov_theta, z))
         return Estimate(value, *profile_interval(quantity.expand, profile, z))
 

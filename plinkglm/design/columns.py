@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -20,6 +21,7 @@ _MEASUREMENT = re.compile(_NUMBER.pattern + r"\s?[^\W\d]{1,6}")
 #: Up to this many values with a unit, such as "5 mg" and "10 mg", are the levels of a factor.
 _DOSES = 20
 _DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/](\d\d?|[A-Za-z]{3})[-/]\d{2,4})([ T].*)?")
+_NOISE = re.compile(r"[\s\x00-\x1f\u200b\ufeff]+|[.,;]+$")
 _NUMERIC_OBJECTS = {
     "boolean": "boolean",
     "integer": "Int64",
@@ -95,7 +97,9 @@ def clean(values: Any, name: str) -> Column:
 def _stripped(level: Any) -> Any:
     if isinstance(level, bytes):
         level = level.decode(errors="backslashreplace")
-    return (level.strip() or None) if isinstance(level, str) else level
+    if not isinstance(level, str):
+        return level
+    return unicodedata.normalize("NFC", level).strip() or None
 
 
 def _categories(
@@ -227,6 +231,18 @@ def refuse_disguised_numbers(column: Column, name: str) -> None:
             raise InputError(
                 f"Column {name!r} looks like {kind} but is text, such as {_culprit(levels)!r}. "
                 f"Either {advice}, or write C({spelling(name)}) if it is a factor."
+            )
+
+
+def refuse_variant_spellings(levels: list[str], name: str) -> None:
+    """Refuse levels that are probably one level typed in two ways."""
+    seen: dict[str, str] = {}
+    for level in levels:
+        key = _NOISE.sub("", unicodedata.normalize("NFKC", str(level))).casefold()
+        if (other := seen.setdefault(key, level)) != level:
+            raise InputError(
+                f"{name} has the levels {other!r} and {level!r}, which differ only in case, "
+                f"spacing or a final stop. Merge them, or write C({name}) to keep them apart."
             )
 
 

@@ -304,6 +304,8 @@ def _random_terms(
 
 
 def _grouping(arrays: dict[str, Any], columns: Sequence[Column], name: str) -> dict[str, Any]:
+    if any(column.values.ndim > 1 for column in columns):
+        raise InputError(f"The groups {name} must be one column, as in (1 | g).")
     arrays["groups"], levels = group_codes(columns)
     if len(levels) < 2:
         raise InputError(f"Random effects need two or more groups, but {name} is {levels[0]!r}.")

@@ -20,6 +20,7 @@ from plinkglm.design.columns import (
     known_codes,
     plain_level,
     refuse_infinite,
+    refuse_variant_spellings,
 )
 from plinkglm.design.expression import Expression, Value
 from plinkglm.design.formula import MAX_COLUMNS, Term, explained
@@ -281,13 +282,7 @@ def _levels(value: Value, expression: Expression, table: Table) -> list[Any] | N
     levels = factorize(column)[1]
     if column.text and not value.declared:
         expression.refuse_disguised_numbers(table)
-        spellings: dict[str, str] = {}
-        for level in levels:
-            if (other := spellings.setdefault(str(level).casefold(), level)) != level:
-                raise InputError(
-                    f"{code} has the levels {other!r} and {level!r}, which differ only in case. "
-                    f"Merge them with .str.lower(), or write C({code}) to keep them apart."
-                )
+        refuse_variant_spellings(levels, code)
         if len(levels) > max(_IDENTIFIER_LEVELS, 0.9 * len(table)):
             raise InputError(
                 f"{code} has {len(levels):,} levels in {len(table):,} rows, such as "

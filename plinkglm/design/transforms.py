@@ -24,6 +24,8 @@ class Transform(NamedTuple):
         self, args: tuple[Any, ...], keywords: dict[str, Any], state: dict[str, Any] | None
     ) -> tuple[Array, dict[str, Any]]:
         """Return the values and the state, which is learnt if it is None."""
+        if any(hasattr(values, "dt") for values in args):  # As floats, their unit would vary.
+            raise ValueError("it needs numbers, not dates. Use .dt.year or .dt.days, for example.")
         data = [np.asarray(values, dtype=float) for values in args[: self.n_data]]
         # One NaN from an inner transform must not spoil the centre or the knots of all rows.
         totals = sum(values if values.ndim == 1 else values.sum(axis=1) for values in data)

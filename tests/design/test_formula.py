@@ -144,6 +144,7 @@ def test_groups_by_argument_and_by_combination(read, small):
         ("(1 | g) + (0 + o | g)", "one numeric column"),
         ("z:(1 | g)", "only be added"),
         ("1 | g", "parentheses"),
+        ("(1 | bs(x, df=4))", "must be one column"),
         ("(0 | g)", "no effects"),
         ("z", "needs a random term"),
     ],

@@ -180,6 +180,8 @@ def test_numbers_and_dates_never_become_a_silent_factor(read, small, x, message)
         read("y ~ x", data)
     with pytest.raises(InputError):
         read("y ~ I(2 * x)", data)
+    with pytest.raises(InputError):
+        read("y ~ center(x)", data)
     assert read("y ~ C(x)", data).rows.exog.shape == (8, 8)
 
 
@@ -187,6 +189,11 @@ def test_text_that_may_or_may_not_be_a_factor(read, small, mixed):
     assert read("y ~ x", small.assign(x=["5 mg", "10 mg"] * 4)).rows.exog.shape == (8, 2)
     with pytest.raises(InputError, match="remove the unit"):
         read("y ~ x", mixed.assign(x=[f"{i % 30}.5 kg" for i in range(60)]))
+    for variant in ("North.", "\uff2eorth", "North\x00"):
+        with pytest.raises(InputError, match="Merge them"):
+            read("y ~ g", small.assign(g=["North", variant] * 4))
+    accents = small.assign(g=["a", "a", "\u00e9", "e\u0301"] * 2)
+    assert read("y ~ g", accents).schema.mean.variables == {"g": ["a", "\u00e9"]}
     genotypes = small.assign(g=["AA", "Aa"] * 4)
     with pytest.raises(InputError, match="'AA' and 'Aa', which differ only in case"):
         read("y ~ g", genotypes)

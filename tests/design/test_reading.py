@@ -189,7 +189,7 @@ def test_text_that_may_or_may_not_be_a_factor(read, small, mixed):
     assert read("y ~ x", small.assign(x=["5 mg", "10 mg"] * 4)).rows.exog.shape == (8, 2)
     with pytest.raises(InputError, match="remove the unit"):
         read("y ~ x", mixed.assign(x=[f"{i % 30}.5 kg" for i in range(60)]))
-    for variant in ("North.", "\uff2eorth", "North\x00"):
+    for variant in ("North.", "\uff2eorth", "North\u200b"):
         with pytest.raises(InputError, match="Merge them"):
             read("y ~ g", small.assign(g=["North", variant] * 4))
     accents = small.assign(g=["a", "a", "\u00e9", "e\u0301"] * 2)

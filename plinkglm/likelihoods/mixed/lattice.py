@@ -1,0 +1,85 @@
+"""The trapezoid rule on a ball, with an estimate of its error from the same nodes.
+
+With spacing ``h`` the rule's relative error is the integrand's Fourier transform at frequency
+``2 pi / h``. The nodes reveal the transform at half that frequency: it is the *gap* between the
+rule and its sub-rules on every other node. For a smooth integrand the transform falls at least
+geometrically, so the error is at most about the square of the gap. A link that bends within one
+step of the grid slows that fall, down to a constant factor for a kink.
+"""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from plinkglm.arrays import Array
+from plinkglm.distributions.baselines import Baseline, Laplace
+
+#: The error as a share of the gap, where the grid does not resolve the link at all.
+_UNRESOLVED = 0.3
+
+
+class Lattice(NamedTuple):
+    """The points of a cubic lattice that lie in a ball."""
+
+    spacing: float
+    #: A row of ones and then the points, ``(1 + q, nodes)``.
+    grid: Array
+    #: Functions of the nodes, as columns: one, two outer shells, and the waves that `errors` uses.
+    probes: Array
+
+    def __len__(self) -> int:
+        return self.grid.shape[1]
+
+    def errors(self, sums: Array, ratio: Array) -> tuple[Array, Array]:
+        """Return the relative errors from the spacing and from the radius.
+
+        The first axis of ``sums`` holds an integrand's values summed against each of the `probes`.
+        ``ratio`` comes from `decay`.
+        """
+        q = len(self.grid) - 1
+        shares = sums[1:] / sums[0]
+        outer, inner = shares[:2]
+        # A narrow peak midway between two nodes has no gap, but shows at a quarter frequency.
+        quarter = (shares[2 : 2 + q] ** 2 + shares[2 + q : 2 + 2 * q] ** 2).max(axis=0)
+        gap = np.maximum(np.abs(shares[2 + 2 * q :]).max(axis=0), 2 * quarter**2)
+        # Continue the two outer shells as a geometric series.
+        beyond = outer**2 / np.maximum(inner - outer, 0.05 * outer + 1e-300)
+        return gap * np.maximum(gap, ratio), beyond
+
+
+@lru_cache(maxsize=64)
+def lattice(q: int, spacing: float, radius: float) -> Lattice:
+    """Return the lattice of that spacing in ``q`` dimensions."""
+    reach = radius / spacing
+    steps = np.indices((2 * int(reach) + 1,) * q).reshape(q, -1) - int(reach)
+    distance = np.linalg.norm(steps, axis=0)
+    steps, depth = steps[:, distance <= reach], distance[distance <= reach]
+    depth = (depth.max() - depth) // max(1, int(0.5 / spacing))
+    parities = np.indices((2,) * q).reshape(q, -1).T[1:]
+    ones, angles = np.ones(len(depth)), np.pi / 2 * steps
+    waves = np.cos(angles), np.sin(angles), 1 - 2 * (parities @ steps % 2)
+    probes = np.vstack([ones, depth == 0, depth == 1, *waves])
+    return Lattice(spacing, np.vstack([ones, spacing * steps]), np.ascontiguousarray(probes.T))
+
+
+def decay(baseline: Baseline, alpha: Array, step: Array) -> Array:
+    """Return the least ratio of error to gap, if one step of the grid moves ``z`` by ``step``.
+
+    It is set by how far from the real line the link stays analytic: 1 for the Cauchy and more for
+    the others, less as a large alpha makes them steeper, and 0 for the Laplace.
+    """
+    strip = (not isinstance(baseline, Laplace)) / (1 + np.log(np.maximum(alpha, 1.0)) / 3)
+    return np.fmin(np.exp(-np.pi * strip / step), _UNRESOLVED)
+
+
+def normal_spacing(tolerance: float) -> float:
+    """Return the spacing at which `Lattice.errors` just passes a standard normal density."""
+    return float(np.pi / np.sqrt(np.log(4 / min(tolerance, 0.01))))
+
+
+@lru_cache(maxsize=64)
+def normal_radius(q: int, tolerance: float) -> float:
+    """Return the radius outside which a standard normal vector has that probability."""
+    return float(stats.chi.isf(min(tolerance, 1e-3), q))

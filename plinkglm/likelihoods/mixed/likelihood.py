@@ -1,0 +1,306 @@
+"""The likelihood of a mixed model, with the random effects integrated out.
+
+It keeps no state between calls. Every evaluation chooses its own nodes and checks their error, so
+the accuracy holds wherever an optimiser or a sampler goes.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from plinkglm.arrays import Array, Rows, blocks
+from plinkglm.likelihoods.mixed.groups import Groups
+from plinkglm.likelihoods.mixed.integrands import TILE, Integrands
+from plinkglm.likelihoods.mixed.quadrature import (
+    Patch,
+    Tolerance,
+    even_shifts,
+    grid_moments,
+    integrate,
+)
+from plinkglm.likelihoods.mixed.regression import MixedRegression, random_parts
+from plinkglm.likelihoods.mixed.scores import Scores
+from plinkglm.likelihoods.mixed.shared import SharedLattice
+from plinkglm.likelihoods.outcomes import log_binomial_coefficient
+from plinkglm.likelihoods.patterns import merge_binary_rows
+from plinkglm.likelihoods.protocol import Derivatives, Likelihood
+
+#: An error in the total log likelihood that neither a search nor a posterior notices.
+ROUGH_TOLERANCE = 0.05
+#: Errors with random signs are counted at this many of their standard deviations.
+_DEVIATIONS = 2.5
+#: A smaller batch is a line search, whose values must come from the rule of the derivatives.
+_FEWEST_TO_SHARE = 8
+#: A sketch keeps about this many cells, but no fewer groups than this.
+_SKETCH_CELLS, _SKETCH_GROUPS = 6000, 100
+#: The relative error of the density from which effects are drawn.
+_DRAWS = Tolerance(2e-3, 1e-4)
+
+
+class MixedLikelihood(Likelihood):
+    """The marginal likelihood of grouped binomial rows, to within ``tolerance`` in its log."""
+
+    regression: MixedRegression
+
+    def __init__(self, regression: MixedRegression, rows: Rows, tolerance: float) -> None:
+        self.regression, self.rows, self.tolerance = regression, rows, tolerance
+        self.groups, self._kind = Groups.collect(regression, rows)
+        self._constants = np.zeros(regression.n_groups)
+        if rows.trials is not None:
+            constants = rows.weights * log_binomial_coefficient(rows.trials, rows.response)
+            self._constants = np.bincount(random_parts(rows)[1], constants, regression.n_groups)
+
+    def on(self, rows: Rows) -> Self:
+        return type(self)(self.regression, rows, self.tolerance)
+
+    def changed(self, **attributes: object) -> Self:
+        """Return a copy with another ``tolerance``, other ``groups`` or another anchor."""
+        other = copy.copy(self)
+        vars(other).pop("_shared", None)
+        vars(other).update(attributes)
+        return other
+
+    def unanchored(self) -> Self:
+        """Return the likelihood in coordinates that can represent any parameters."""
+        fixed = replace(self.regression.fixed, anchored=False)
+        return self.changed(regression=replace(self.regression, fixed=fixed))
+
+    @property
+    def unimodal(self) -> bool:  # type: ignore[override]
+        return self.regression.fixed.family.baseline.log_concave
+
+    @property
+    def resolution(self) -> float:  # type: ignore[override]
+        return 0.3 * self.tolerance
+
+    @cached_property
+    def distinct_rows(self) -> Rows:
+        return merge_binary_rows(self.rows)
+
+    @cached_property
+    def _shared(self) -> SharedLattice:
+        return SharedLattice(self.groups, self.tolerance)
+
+    def start(self) -> Array:
+        theta, q = np.zeros(self.regression.size), self.regression.covariance.dimension
+        theta[self.regression.span][:q] = 1 / q
+        return theta
+
+    def _coefficients(self, thetas: Array) -> tuple[Array, Array, Array, Array]:
+        """Return each vector's loadings, ``L``, the factor of ``L`` in ``z``, and alpha."""
+        regression, anchor = self.regression, self.regression.anchor(thetas)
+        return (
+            regression.fixed.loadings(thetas, anchor),
+            regression.covariance.factor(thetas[:, regression.span]),
+            np.broadcast_to(anchor.unit[0], len(thetas)),
+            regression.alpha(thetas),
+        )
+
+    def integrands(self, thetas: Array, kinds: Array | None = None) -> Integrands:
+        """Return an integrand for each vector and, within it, for each kind of group."""
+        groups, kinds = self.groups, np.arange(len(self.groups)) if kinds is None else kinds
+        loadings, factors, unit, alpha = self._coefficients(thetas)
+        layout, cells = groups.layout.select(np.tile(kinds, len(thetas)))
+        flat = layout.owner // len(kinds) * len(groups.counts) + cells
+        slopes = groups.design @ (unit[:, None, None] * factors)
+        return Integrands(
+            self.regression.fixed.family.baseline,
+            layout,
+            np.repeat(alpha, len(kinds)),
+            (loadings @ groups.features.T).take(flat),
+            slopes.reshape(-1, slopes.shape[2]).take(flat, axis=0),
+            groups.counts[cells],
+            cells,
+        )
+
+    def _patches(self, integrands: Integrands) -> Iterator[Patch]:
+        weights = self.groups.weights
+        tolerance = Tolerance(
+            0.8 * self.tolerance / (_DEVIATIONS * np.linalg.norm(weights)),
+            0.2 * self.tolerance / weights.sum(),
+        )
+        kinds = np.arange(len(integrands)) % len(weights)
+        return integrate(integrands, tolerance, even_shifts(kinds, integrands.dimension))
+
+    def _batches(self, count: int, kinds: int = 0) -> Iterator[slice]:
+        cells = len(self.groups.counts) * max(kinds / len(self.groups), 1)
+        return blocks(count, int(TILE / 2 / cells))
+
+    def _log_integrals(self, integrands: Integrands, scores: Scores | None = None) -> Array:
+        """Return the log integrals, ``(vectors, kinds)``, and add their terms to any scores."""
+        out = np.empty(len(integrands))
+        for patch in self._patches(integrands):
+            out[patch.items] = patch.log_integral
+            if scores is not None:
+                scores.add(patch)
+        return out.reshape(-1, len(self.groups))
+
+    def _by_kind(self, thetas: Array) -> Array:
+        return self._log_integrals(self.integrands(thetas))
+
+    def _total(self, by_kind: Array) -> Array:
+        return by_kind @ self.groups.weights + self._constants.sum()
+
+    @np.errstate(all="ignore")
+    def loglike(self, thetas: Array) -> Array:
+        total = np.full(len(thetas), np.nan)
+        if len(thetas) >= _FEWEST_TO_SHARE:
+            total = self._on_shared_lattice(thetas)
+        left = np.flatnonzero(np.isnan(total))
+        for batch in self._batches(len(left)):
+            total[left[batch]] = self._total(self._by_kind(thetas[left[batch]]))
+        return np.where(np.isfinite(total), total, -np.inf)
+
+    def _on_shared_lattice(self, thetas: Array) -> Array:
+        baseline = self.regression.fixed.family.baseline
+        return self._shared.loglike(baseline, *self._coefficients(thetas)) + self._constants.sum()
+
+    @np.errstate(all="ignore")
+    def loglike_by_group(self, thetas: Array) -> Array:
+        """Return the log likelihood of each group under each vector, ``(m, groups)``."""
+        parts = [self._by_kind(thetas[batch]) for batch in self._batches(len(thetas))]
+        return np.fmax(np.vstack(parts)[:, self._kind] + self._constants, -np.inf)
+
+    def loglikeobs(self, theta: Array) -> Array:
+        return self.loglike_by_group(theta[None])[0]
+
+    @np.errstate(all="ignore")
+    def error(self, theta: Array) -> float:
+        """Estimate the error of the log likelihood at ``theta``."""
+        errors = np.empty((2, len(self.groups)))
+        for patch in self._patches(self.integrands(theta[None])):
+            errors[:, patch.items] = patch.errors * self.groups.weights[patch.items]
+        return float(_DEVIATIONS * np.linalg.norm(errors[0]) + errors[1].sum())
+
+    def _scores(self, thetas: Array, weights: Array | None = None) -> tuple[Array, Scores]:
+        """Differentiate in the loadings, the entries of ``unit * L`` and ``log alpha``."""
+        groups, (rows, columns) = self.groups, self.regression.covariance.entries
+        factors = np.r_[np.zeros(groups.features.shape[1], dtype=int), 1 + columns]
+        integrands, free = self.integrands(thetas), self.regression.profiled is not None
+        design = np.hstack([groups.features, groups.design[:, rows]])
+        scores = Scores(integrands, design, factors, weights, free)
+        return self._log_integrals(integrands, scores), scores
+
+    def _by_alpha(self, thetas: Array, order: int) -> Array:
+        """Return a derivative in ``log alpha`` of the coefficients that `_scores` uses."""
+        regression, anchor = self.regression, self.regression.anchor(thetas)
+        random = anchor.unit[order, :, None] * thetas[:, regression.span]
+        own = np.full((len(thetas), 1), float(order == 1))
+        return np.hstack([regression.fixed.loadings(thetas, anchor, order), random, own])
+
+    @property
+    def _scaled(self) -> tuple[Array, Array]:
+        """The coefficients that are ``unit`` times a coordinate, and those coordinates."""
+        regression = self.regression
+        fixed, random = np.arange(len(regression.fixed.whitening)), np.arange(len(regression.covariance))
+        return (
+            np.r_[fixed, regression.fixed.n_features + random],
+            np.r_[fixed, regression.span.start + random],
+        )
+
+    def _chain(self, thetas: Array) -> Array:
+        """Return the derivatives of the coefficients in ``theta``, ``(m, coefficients, k)``."""
+        regression, by_alpha = self.regression, self._by_alpha(thetas, 1)
+        chain = np.zeros((*by_alpha.shape, regression.size))
+        chain[:, *self._scaled] = regression.anchor(thetas).unit[0, :, None]
+        if regression.profiled is not None:
+            chain[:, :, regression.profiled] = by_alpha
+        return chain
+
+    def _scores_by_kind(self, thetas: Array) -> tuple[Array, Array]:
+        values, scores = self._scores(thetas)
+        return values, scores.scores.reshape(*values.shape, -1) @ self._chain(thetas)
+
+    @np.errstate(all="ignore")
+    def gradient(self, thetas: Array) -> tuple[Array, Array]:
+        total, gradient = np.empty(len(thetas)), np.empty(thetas.shape)
+        for batch in self._batches(len(thetas)):
+            values, scores = self._scores_by_kind(thetas[batch])
+            total[batch], gradient[batch] = self._total(values), self.groups.weights @ scores
+        valid = np.isfinite(total + gradient.sum(axis=1))
+        return np.where(valid, total, -np.inf), np.where(valid[:, None], gradient, 0.0)
+
+    @np.errstate(all="ignore")
+    def score_obs(self, theta: Array) -> Array:
+        return self._scores_by_kind(theta[None])[1][0, self._kind]
+
+    @np.errstate(all="ignore")
+    def derivatives(self, theta: Array) -> Derivatives:
+        values, scores = self._scores(theta[None], self.groups.weights)
+        value, score = self._total(values)[0], self.groups.weights @ scores.scores
+        chain = self._chain(theta[None])[0]
+        hessian = chain.T @ scores.hessian @ chain
+        if (a := self.regression.profiled) is not None:
+            coefficients, coordinates = self._scaled
+            mixed = self.regression.anchor(theta[None]).unit[1] * score[coefficients]
+            hessian[a, coordinates] += mixed
+            hessian[coordinates, a] += mixed
+            hessian[a, a] += self._by_alpha(theta[None], 2)[0] @ score
+        valid = np.isfinite(value + hessian.sum())
+        return Derivatives(
+            float(value) if valid else -np.inf, score @ chain, (hessian + hessian.T) / 2
+        )
+
+    def _standard_moments(self, integrands: Integrands) -> tuple[Array, Array]:
+        """Return the mean and covariance of ``u`` under each integrand."""
+        q = integrands.dimension
+        mean, square = np.zeros((len(integrands), q)), np.zeros((len(integrands), q, q))
+        for patch in self._patches(integrands):
+            items, frames, grid = patch.nodes
+            partial = frames @ grid_moments(patch.mass, grid)
+            np.add.at(mean, items, partial[:, :, 0])
+            np.add.at(square, items, partial @ frames.mT)
+        return mean, square - mean[:, :, None] * mean[:, None, :]
+
+    @np.errstate(all="ignore")
+    def effect_moments(self, theta: Array) -> tuple[Array, Array]:
+        """Return the mean and covariance of each group's effects, given its data."""
+        mean, covariance = self._standard_moments(self.integrands(theta[None]))
+        root = self.regression.root(theta[None])[0]
+        return (mean @ root.T)[self._kind], (root @ covariance @ root.T)[self._kind]
+
+    @np.errstate(all="ignore")
+    def draw_effects(self, thetas: Array, rng: np.random.Generator) -> Array:
+        shape = self.regression.n_groups, self.regression.covariance.dimension
+        out = np.empty((len(thetas), *shape), dtype=np.float32)  # By far a posterior's largest part.
+        for batch in self._batches(len(thetas), len(self._kind)):
+            integrands = self.integrands(thetas[batch], self._kind)
+            points = np.empty((len(integrands), shape[1]))
+            for patch in integrate(integrands, _DRAWS, rng.random(points.shape) - 0.5):
+                points[np.sort(patch.items)] = _pick_nodes(patch, rng)
+            out[batch] = points.reshape(-1, *shape) @ self.regression.root(thetas[batch]).mT
+        return out
+
+    def sketch(self, theta: Array) -> Self | None:
+        groups = self.groups
+        wanted = max(_SKETCH_GROUPS, len(groups) * _SKETCH_CELLS / len(groups.counts))
+        rough = self.changed(tolerance=max(self.tolerance, ROUGH_TOLERANCE))
+        if len(groups) < 3 * wanted:
+            pays = self.regression.covariance.dimension > 1 and self.tolerance < ROUGH_TOLERANCE
+            return rough if pays else None
+        # Sample in proportion to a group's pull on the score, and weight by the inverse.
+        with np.errstate(all="ignore"):
+            pull = np.nan_to_num(np.linalg.norm(rough._scores_by_kind(theta[None])[1][0], axis=1))
+        pull = groups.weights * (pull + 0.5 * pull.mean() + 1e-300)
+        chance = np.minimum(wanted * pull / pull.sum(), 1.0)
+        kept = np.random.default_rng(0).random(len(chance)) < chance
+        sample = groups.reweighted(groups.weights / chance * kept)
+        return self.changed(groups=sample, tolerance=rough.tolerance * len(groups) / wanted)
+
+
+def _pick_nodes(patch: Patch, rng: np.random.Generator) -> Array:
+    """Draw one node of each integrand by its mass, in the order of the integrands."""
+    items, frames, grid = patch.nodes
+    order = np.argsort(items, kind="stable")
+    # Each integrand's mass adds up to one, so the k-th owns the stretch from k to k + 1.
+    cumulative = np.nan_to_num(patch.mass[order], nan=1 / grid.shape[1]).cumsum()
+    targets = np.arange(len(patch.items)) + rng.uniform(1e-7, 1 - 1e-7, len(patch.items))
+    picked = np.minimum(np.searchsorted(cumulative, targets), len(cumulative) - 1)
+    row, node = np.divmod(picked, grid.shape[1])
+    return np.einsum("pqr,rp->pq", frames[order[row]], grid[:, node])

@@ -19,7 +19,7 @@ from plinkglm.likelihoods.protocol import Likelihood
 _DRAWS_PER_PARAMETER = 200
 _FEWEST_DRAWS = 1000
 #: Small data get more draws, until draws x distinct rows reaches this.
-_CHEAP = 4_000_000
+_CHEAP = 12_000_000
 #: Pareto smoothing needs a tail of five draws.
 _FEWEST_FOR_A_TAIL = 25
 

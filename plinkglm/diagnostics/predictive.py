@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, TypeAlias
@@ -104,12 +104,17 @@ def predictive_check(
     observed = pd.Series(measure(rows.response), list(functions))
     if observed.isna().any():
         raise InputError(f"The statistic {observed.isna().idxmax()!r} is NaN on the response.")
-    replicated = [
-        measure(response)
-        for block in blocks(len(draws), max(4 * BLOCK // len(rows), 4))
-        for response in draws.take(block).outcomes(rows).simulate(rng)
-    ]
+    replicated = [measure(response) for response in _replicates(draws, rows, rng)]
     return PredictiveCheck(observed, pd.DataFrame(replicated, columns=observed.index))
+
+
+def _replicates(draws: Draws, rows: Rows, rng: np.random.Generator) -> Iterator[Array]:
+    if draws.effects is None and (draws.thetas == draws.thetas[0]).all():
+        outcomes = draws.take(slice(1)).outcomes(rows)
+        yield from (outcomes.simulate(rng)[0] for _ in range(len(draws)))
+    else:
+        for block in blocks(len(draws), max(4 * BLOCK // len(rows), 4)):
+            yield from draws.take(block).outcomes(rows).simulate(rng)
 
 
 def _by_name(statistics: Statistics) -> dict[str, Callable[[Array], float]]:

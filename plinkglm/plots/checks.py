@@ -143,7 +143,7 @@ def leverage(frame: pd.DataFrame, labelled: int = 5, *, ax: Axes | None = None) 
 def _label_largest(ax: Axes, x: Array, y: Array, size: pd.Series, count: int) -> None:
     """Mark and name the largest points, moving down any name that would cover another."""
     largest = size.reset_index(drop=True).dropna().nlargest(count).index.to_numpy()
-    ax.plot(x[largest], y[largest], "D", color=VERMILLION, markersize=5)
+    ax.plot(x[largest], y[largest], "D", color=VERMILLION, markersize=5, zorder=4)
     ax.margins(y=0.08)
     (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
     width, height = np.array(ax.bbox.size) * 72 / ax.figure.dpi

@@ -15,6 +15,7 @@ import numpy as np
 from scipy import special
 
 from plinkglm.arrays import Array
+from plinkglm.distributions.normal_table import minus_log_ndtr
 
 LOG_2 = np.log(2.0)
 LOG_SQRT_2PI = 0.5 * np.log(2 * np.pi)
@@ -103,8 +104,7 @@ class Normal(Baseline):
     name = "normal"
 
     def minus_logcdf(self, z: Array) -> Array:
-        out = special.log_ndtr(z)
-        return np.negative(out, out=out)
+        return minus_log_ndtr(z)
 
     def reversed_hazard(self, z: Array, minus_logcdf: Array) -> tuple[Array, Array]:
         hazard = np.exp(self.logpdf(z) + minus_logcdf)
@@ -135,8 +135,12 @@ class Cauchy(Baseline):
     log_concave = False
 
     def minus_logcdf(self, z: Array) -> Array:
-        out = np.arctan2(1.0, -z)
-        np.log(np.divide(np.pi, out, out=out), out=out)
+        # G is -arctan(1 / z) / pi on the left, where 1/2 + arctan(z) / pi would cancel.
+        out = np.reciprocal(z)
+        np.arctan(out, out=out)
+        out *= -1 / np.pi
+        out += ~np.signbit(z)
+        np.negative(np.log(out, out=out), out=out)
         if not z.max(initial=0.0) < 1e3:
             far = z > 1e3  # Here G is too close to 1 to hold the digits of its complement.
             out[far] = -np.log1p(-np.arctan(1 / z[far]) / np.pi)

@@ -11,11 +11,13 @@ from plinkglm.exceptions import (
     PerfectSeparationError,
 )
 from plinkglm.links import octile_kurtosis, octile_skewness, wasserstein
+from plinkglm.models.double import DoubleGLM
 from plinkglm.models.glm import PowerLinkGLM
 
 __all__ = [
     "BoundaryWarning",
     "ConvergenceWarning",
+    "DoubleGLM",
     "IdentificationError",
     "InputError",
     "PerfectSeparationError",

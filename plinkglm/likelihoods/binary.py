@@ -131,9 +131,8 @@ class BinaryLikelihood(Likelihood):
         alpha = np.exp(regression.log_alpha(thetas))[:, None]
         total = np.full(len(thetas), self._constant)
         for side, vectors, features, counts in self._tiles(len(thetas)):
-            total[vectors] += (
-                side.value(baseline, loadings[vectors] @ features, alpha[vectors]) @ counts
-            )
+            z = regression.combine(loadings[vectors], features)
+            total[vectors] += side.value(baseline, z, alpha[vectors]) @ counts
         return np.where(np.isfinite(total), total, -np.inf)
 
     @np.errstate(all="ignore")
@@ -213,7 +212,10 @@ class BinaryLikelihood(Likelihood):
         regression = self.regression
         loadings = regression.loadings(theta[None], regression.anchor(theta[None]))[0]
         alpha, baseline = np.exp(regression.log_alpha(theta[None])[0]), regression.family.baseline
-        return [-side.value(baseline, loadings @ side.cells.features, alpha) for side in self.sides]
+        return [
+            -side.value(baseline, regression.combine(loadings, side.cells.features), alpha)
+            for side in self.sides
+        ]
 
     def _reweighted(self, events: Array, nonevents: Array) -> Self:
         other = copy.copy(self)

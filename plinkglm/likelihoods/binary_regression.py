@@ -108,10 +108,14 @@ class BinaryRegression(Regression):
             out[:, -1] = anchor.stretch[order]
         return out
 
+    def combine(self, loadings: Array, features: Array) -> Array:
+        """Return the baseline's argument, given one row of loadings or a batch."""
+        return loadings @ features
+
     @np.errstate(all="ignore")
     def argument(self, thetas: Array, rows: Rows) -> Array:
         """Return the baseline's argument ``z``, ``(m, n)``."""
-        return self.loadings(thetas, self.anchor(thetas)) @ self.features(rows)
+        return self.combine(self.loadings(thetas, self.anchor(thetas)), self.features(rows))
 
     def argument_jacobian(self, theta: Array, rows: Rows) -> tuple[Array, Array]:
         """Return ``z`` ``(n,)`` and its derivatives in ``theta`` ``(n, k)``."""

@@ -14,6 +14,7 @@ from plinkglm.arrays import Array, Rows
 from plinkglm.bayes.priors import Priors, build_prior
 from plinkglm.bayes.regularized import mode_with_profile
 from plinkglm.bayes.sampler import sample_posterior
+from plinkglm.bayes.terms import LogPrior
 from plinkglm.design import Inputs, NewRows
 from plinkglm.exceptions import IdentificationError, InputError, warn
 from plinkglm.likelihoods.protocol import Likelihood, Regression
@@ -38,6 +39,7 @@ class Model(LikelihoodModel, ABC):
     """
 
     _results_class: type[Results] = Results
+    _posterior_class: type[Posterior] = Posterior
 
     def _setup(self, inputs: Inputs, **options: Any) -> None:
         """Adopt the inputs. ``options``, such as the link, become attributes."""
@@ -87,6 +89,10 @@ class Model(LikelihoodModel, ABC):
         if self.inputs.n_dropped:
             facts.append(("Dropped (missing)", str(self.inputs.n_dropped)))
         return facts
+
+    def _notes(self) -> list[str]:
+        """Return what the foot of a summary says of the model."""
+        return []
 
     def _parameter_sections(self, table: pd.DataFrame) -> list[Section]:
         """Lay out a table with a row per parameter for a summary."""
@@ -215,6 +221,9 @@ class Model(LikelihoodModel, ABC):
         draws = self._simulate(thetas, new.rows, None, rng, self._literal.regression, **options)
         return by_row(draws[0] if size is None else draws.T, new)
 
+    def _prior(self, priors: Priors | str | None) -> LogPrior:
+        return build_prior(priors, self.regression, self.param_names)
+
     @repeatable
     def fit_regularized(self, priors: Priors | str | None = None) -> Any:
         """Return the posterior mode in the working coordinates, as a fit with standard errors.
@@ -226,7 +235,7 @@ class Model(LikelihoodModel, ABC):
         priors : Priors or "huayanay2023", optional
             As in `fit_bayes`.
         """
-        prior = build_prior(priors, self.regression, self.param_names)
+        prior = self._prior(priors)
         maximum = mode_with_profile(self.likelihood, prior)
         llf = self.likelihood.loglike(maximum.optimum.theta[None])[0]
         about = {"method": "Posterior mode", "llf": llf, "priors": tuple(prior.description)}
@@ -261,15 +270,12 @@ class Model(LikelihoodModel, ABC):
         -------
         Posterior
         """
-        rng, prior = (
-            np.random.default_rng(rng),
-            build_prior(priors, self.regression, self.param_names),
-        )
+        rng, prior = np.random.default_rng(rng), self._prior(priors)
         samples = sample_posterior(
             self.likelihood, prior, ess=ess, rng=rng, progress=progress, max_draws=max_draws
         )
         about = tuple(prior.description), prior.log_alpha_support, int(rng.integers(2**63))
-        return reported(Posterior(self, samples, *about))
+        return reported(self._posterior_class(self, samples, *about))
 
 
 def reported(fit: AnyFit) -> AnyFit:

@@ -3,12 +3,20 @@
 from functools import cached_property
 from typing import Any, Self
 
+from plinkglm.arrays import Array
 from plinkglm.design import caller_namespace, read_arrays, read_formula
 from plinkglm.estimation.maximum import Maximum
 from plinkglm.estimation.newton import Optimum
 from plinkglm.likelihoods.binary import BinaryLikelihood
+from plinkglm.likelihoods.heteroskedastic import HeteroskedasticLikelihood
 from plinkglm.links import get_link
 from plinkglm.models.binary import BinaryModel
+from plinkglm.models.double_scale import (
+    ScaledResults,
+    check_enough_patterns,
+    check_scale_estimate,
+    check_scale_varies,
+)
 
 
 class PowerLinkGLM(BinaryModel):
@@ -30,6 +38,9 @@ class PowerLinkGLM(BinaryModel):
         The value of the response that is the event, where that is not obvious.
     offset : array_like, optional
         Added to the linear predictor.
+    exog_scale : array_like, optional
+        The design ``z`` of a scale submodel, without a constant. The linear predictor is then
+        divided by ``exp(z @ gamma)``, and the entries of ``gamma`` are named ``scale_<column>``.
     freq_weights : array_like, optional
         How many times each row occurred.
     missing : {"drop", "raise"}
@@ -58,6 +69,7 @@ class PowerLinkGLM(BinaryModel):
         link: Any = "power_logit",
         *,
         event: Any = None,
+        exog_scale: Any = None,
         offset: Any = None,
         freq_weights: Any = None,
         missing: str = "drop",
@@ -68,6 +80,7 @@ class PowerLinkGLM(BinaryModel):
             exog,
             binary=True,
             event=event,
+            exog_scale=exog_scale,
             offset=offset,
             freq_weights=freq_weights,
             missing=missing,
@@ -84,6 +97,7 @@ class PowerLinkGLM(BinaryModel):
         event: Any = None,
         offset: Any = None,
         freq_weights: Any = None,
+        scale_formula: str | None = None,
         subset: Any = None,
         missing: str = "drop",
         eval_env: Any = 0,
@@ -96,6 +110,8 @@ class PowerLinkGLM(BinaryModel):
         ----------
         formula : str
         data : DataFrame
+        scale_formula : str, optional
+            The terms of the log of the latent error's scale, such as ``"~ z + C(g)"``.
         subset : array_like, optional
             A mask, or the labels of the rows to use.
         eval_env : int or mapping
@@ -109,6 +125,7 @@ class PowerLinkGLM(BinaryModel):
             event=event,
             offset=offset,
             freq_weights=freq_weights,
+            scale_formula=scale_formula,
             subset=subset,
             missing=missing,
             namespace=caller_namespace(eval_env, 1),
@@ -116,11 +133,25 @@ class PowerLinkGLM(BinaryModel):
         return cls._from_inputs(inputs, link=link)
 
     def _build_likelihood(self) -> BinaryLikelihood:
-        return BinaryLikelihood.build(self.link.family, self.link.alpha, self.inputs.rows)
+        rows = self.inputs.rows
+        if rows.exog_scale is None:
+            return BinaryLikelihood.build(self.link.family, self.link.alpha, rows)
+        self._results_class = ScaledResults
+        likelihood = HeteroskedasticLikelihood.build(self.link.family, self.link.alpha, rows)
+        check_scale_varies(likelihood, [*self.inputs.schema.mean.names, *self._extra_names()])
+        return likelihood
+
+    def _extra_names(self) -> list[str]:
+        spec = self.inputs.schema.scale
+        return [f"scale_{name}" for name in (spec.names if spec else [])] + super()._extra_names()
 
     @property
     def _plain(self) -> BinaryLikelihood:
-        return self.likelihood
+        likelihood = self.likelihood
+        return likelihood.plain if isinstance(likelihood, HeteroskedasticLikelihood) else likelihood
+
+    def _logit_scale(self, thetas: Array) -> Array:
+        return self.likelihood.regression.logit_scale(thetas)
 
     @cached_property
     def _literal(self) -> BinaryLikelihood:
@@ -129,4 +160,9 @@ class PowerLinkGLM(BinaryModel):
     def _maximize(self, logit: Optimum, bounds: tuple[float, float]) -> Maximum:
         if self.link.name == "logit" and self.likelihood is self._plain and logit.converged:
             return Maximum(logit)
-        return super()._maximize(logit, bounds)
+        if not isinstance(self.likelihood, HeteroskedasticLikelihood):
+            return super()._maximize(logit, bounds)
+        check_enough_patterns(self.likelihood)
+        maximum = super()._maximize(logit, bounds)
+        check_scale_estimate(self.likelihood, maximum, self.param_names)
+        return maximum

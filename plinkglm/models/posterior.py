@@ -186,7 +186,8 @@ class Posterior(PosteriorPictures):
             ("Smallest ESS", f"{ess.min():.0f}"),
             ("Largest R-hat", f"{frame['r_hat'].max():.3f}"),
         ]
-        notes = [f"Prior of {what}: {prior}." for what, prior in self.priors.items()]
+        notes = self.model._notes()
+        notes += [f"Prior of {what}: {prior}." for what, prior in self.priors.items()]
         notes += self._edge_notes() + [message for message, _ in self._doubts()]
         return Summary(f"{type(self.model).__name__} Posterior", facts, sections, notes)
 

@@ -193,7 +193,8 @@ class Results(Pictures, LikelihoodModelResults):
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """Summarise the fit, with intervals of level ``1 - alpha``."""
-        notes = [f"Prior of {what}: {prior}." for what, prior in self._priors]
+        notes = self.model._notes()
+        notes += [f"Prior of {what}: {prior}." for what, prior in self._priors]
         notes += [message for message, _ in self._doubts()]
         title = f"{type(self.model).__name__} Results"
         return Summary(title, self._facts(), self._sections(alpha), notes)

@@ -1,0 +1,172 @@
+"""The log likelihood of a double GLM, with its analytic derivatives."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import optimize
+
+from plinkglm.arrays import BLOCK, Array, Rows, blocks
+from plinkglm.exceptions import IdentificationError
+from plinkglm.likelihoods.double.links import Values
+from plinkglm.likelihoods.double.regression import DoubleRegression, Submodel, dispersion_design
+from plinkglm.likelihoods.protocol import Derivatives, Likelihood
+
+#: The gamma keeps about twice as many temporaries alive as a binary likelihood does.
+_TILE = BLOCK // 2
+_ALL = slice(None)
+
+
+class Terms(NamedTuple):
+    """Each row's log density, less its constant, and derivatives in the two predictors.
+
+    ``m`` stands for the mean's predictor and ``d`` for the dispersion's. Those of higher order
+    than was asked for are 0.
+    """
+
+    value: Array
+    m: Values = 0.0
+    d: Values = 0.0
+    mm: Values = 0.0
+    md: Values = 0.0
+    dd: Values = 0.0
+    #: The expectations of ``-mm`` and ``-dd``. That of ``md`` is zero.
+    mean_information: Values = 0.0
+    dispersion_information: Values = 0.0
+
+
+class DoubleLikelihood(Likelihood):
+    """The likelihood of continuous rows under a `DoubleRegression`."""
+
+    regression: DoubleRegression
+
+    def __init__(self, regression: DoubleRegression, rows: Rows) -> None:
+        self.regression, self.rows, self.weights = regression, rows, rows.weights
+        #: The derivatives of the two predictors in their coordinates, ``(p, n)`` and ``(q, n)``.
+        self.x = regression.mean.features(rows.exog)
+        self.z = regression.dispersion.features(dispersion_design(rows))
+        self._base = regression.base(rows)
+        prior = np.ones(len(rows)) if rows.var_weights is None else rows.var_weights
+        self._log_prior = np.log(prior)
+        self._constant = float(self.weights @ regression.family.log_base(rows.response))
+
+    def on(self, rows: Rows) -> Self:
+        return type(self)(self.regression, rows)
+
+    def start(self) -> Array:
+        regression = self.regression
+        mean, dispersion = regression.mean, regression.dispersion
+        level = np.full(len(self.rows), dispersion.center)
+        return np.concatenate(
+            [
+                _valid_start(mean, self.x, self._base, "mean"),
+                _valid_start(dispersion, self.z, level, "dispersion"),
+            ]
+        )
+
+    def predictors(self, thetas: Array, rows: slice = _ALL) -> tuple[Array, Array]:
+        """Return the two linear predictors of a run of rows, for one vector or a batch."""
+        first, second = self.regression.split(thetas)
+        eta, lam = first @ self.x[:, rows], second @ self.z[:, rows]
+        eta += self._base[rows]
+        lam += self.regression.dispersion.center
+        return eta, lam
+
+    @np.errstate(all="ignore")
+    def terms(self, thetas: Array, order: int, rows: slice = _ALL) -> Terms:
+        """Return the unweighted terms of a run of rows, with derivatives up to ``order``."""
+        family, y = self.regression.family, self.rows.response[rows]
+        g, h = self.regression.mean.link, self.regression.dispersion.link
+        eta, lam = self.predictors(thetas, rows)
+        mean, log_precision = g.inverse(eta), self._log_prior[rows] - h.log_inverse(lam)
+        precision = np.exp(log_precision)
+        misfit = family.half_deviance(y, mean)
+        misfit *= precision
+        normalizer = family.normalizer(log_precision, precision, order)
+        value = normalizer[0] - misfit
+        if order == 0:
+            return Terms(value)
+
+        slope, rate = g.slope(eta, mean), h.log_slope(lam)
+        gain = precision * slope / family.variance(mean)
+        m, d = gain * (y - mean), (misfit - normalizer[1]) * rate
+        if order == 1:
+            return Terms(value, m, d)
+
+        information = gain * slope
+        mm = m * (g.bend(eta) - slope * family.variance_rate(mean)) - information
+        dd = (normalizer[2] - misfit) * rate**2 + d * (h.bend(lam) - rate)
+        expected = (normalizer[1] - normalizer[2]) * rate**2
+        return Terms(value, m, d, mm, -rate * m, dd, information, expected)
+
+    def _tiles(self, n_vectors: int) -> Iterator[tuple[slice, slice]]:
+        """Yield runs of vectors and of rows."""
+        height = min(n_vectors, max(16, _TILE // len(self.rows)))
+        for rows in blocks(len(self.rows), _TILE // max(height, 1)):
+            for vectors in blocks(n_vectors, height):
+                yield vectors, rows
+
+    @np.errstate(all="ignore")
+    def loglike(self, thetas: Array) -> Array:
+        total = np.full(len(thetas), self._constant)
+        for vectors, rows in self._tiles(len(thetas)):
+            total[vectors] += self.terms(thetas[vectors], 0, rows).value @ self.weights[rows]
+        return np.where(np.isfinite(total), total, -np.inf)
+
+    @np.errstate(all="ignore")
+    def gradient(self, thetas: Array) -> tuple[Array, Array]:
+        total, gradient = np.full(len(thetas), self._constant), np.zeros_like(thetas)
+        by_mean, by_dispersion = self.regression.split(gradient)
+        for vectors, rows in self._tiles(len(thetas)):
+            terms, weights = self.terms(thetas[vectors], 1, rows), self.weights[rows]
+            total[vectors] += terms.value @ weights
+            by_mean[vectors] += terms.m @ (self.x[:, rows] * weights).T
+            by_dispersion[vectors] += terms.d @ (self.z[:, rows] * weights).T
+        valid = np.isfinite(total + gradient.sum(axis=1))
+        return np.where(valid, total, -np.inf), np.where(valid[:, None], gradient, 0.0)
+
+    @np.errstate(all="ignore")
+    def derivatives(self, theta: Array) -> Derivatives:
+        first, second = (block.span for block in self.regression.blocks)
+        value, score, hessian = self._constant, np.zeros(len(theta)), np.zeros((len(theta),) * 2)
+        for _, rows in self._tiles(1):
+            terms, weights = self.terms(theta, 2, rows), self.weights[rows]
+            x, z = self.x[:, rows], self.z[:, rows]
+            value += terms.value @ weights
+            score[first] += x @ (weights * terms.m)
+            score[second] += z @ (weights * terms.d)
+            hessian[first, first] += (x * (weights * terms.mm)) @ x.T
+            hessian[second, first] += (z * (weights * terms.md)) @ x.T
+            hessian[second, second] += (z * (weights * terms.dd)) @ z.T
+        hessian[first, second] = hessian[second, first].T
+        valid = np.isfinite(value + hessian.sum())
+        return Derivatives(float(value) if valid else -np.inf, score, hessian)
+
+    def score_obs(self, theta: Array) -> Array:
+        terms = self.terms(theta, 1)
+        return np.vstack([self.x * (self.weights * terms.m), self.z * (self.weights * terms.d)]).T
+
+
+def _valid_start(submodel: Submodel, features: Array, base: Array, name: str) -> Array:
+    """Return coordinates close to the fit without covariates, with every predictor in range."""
+    start, side = np.zeros(len(features)), submodel.link.side
+    if submodel.whitening.constant is None and len(features):
+        start = np.linalg.lstsq(features.T, np.full(len(base), submodel.level), rcond=None)[0]
+    if not side or (side * (base + start @ features) > 0).all():
+        return start
+    # Make the smallest distance from the edge as large as it can be, up to the level.
+    size = abs(submodel.level) or submodel.unit
+    solution = optimize.linprog(
+        np.append(np.zeros(len(start)), -1.0),
+        A_ub=np.column_stack([-side * features.T / size, np.ones(len(base))]),
+        b_ub=side * base / size,
+        bounds=[(None, None)] * len(start) + [(None, 1.0)],
+    )
+    if not solution.success or solution.x[-1] <= 1e-9:
+        raise IdentificationError(
+            f"No coefficients give every row a valid {name} under the link "
+            f"{submodel.link.describe(name)}. Add an intercept to that submodel, or use a log link."
+        )
+    return solution.x[:-1]

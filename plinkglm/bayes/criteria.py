@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,8 @@ from plinkglm.arrays import Array, Rows, blocks
 from plinkglm.bayes.pointwise import Draws, distinct_observations, log_mean_exp
 from plinkglm.bayes.psis import leave_one_out
 from plinkglm.exceptions import InputError
+from plinkglm.likelihoods.mixed.likelihood import ROUGH_TOLERANCE, MixedLikelihood
+from plinkglm.likelihoods.mixed.regression import random_parts
 from plinkglm.likelihoods.patterns import count_patterns
 from plinkglm.likelihoods.protocol import Likelihood
 
@@ -20,6 +22,8 @@ _DRAWS_PER_PARAMETER = 200
 _FEWEST_DRAWS = 1000
 #: Small data get more draws, until draws x distinct rows reaches this.
 _CHEAP = 12_000_000
+#: The number of groups that are integrated together.
+_GROUPS = 512
 #: Pareto smoothing needs a tail of five draws.
 _FEWEST_FOR_A_TAIL = 25
 
@@ -78,8 +82,6 @@ def information_criteria(
     """
     if unit not in (None, "observation", "group"):
         raise InputError(f"unit must be 'observation' or 'group', but it is {unit!r}.")
-    if unit == "group" and likelihood.rows.groups is None:
-        raise InputError("unit='group' needs a mixed model, but this one has no groups.")
     if len(thetas) < _FEWEST_FOR_A_TAIL:
         raise InputError(
             f"The criteria need at least {_FEWEST_FOR_A_TAIL} draws, but there are {len(thetas)}. "
@@ -174,7 +176,14 @@ def _observation_terms(draws: Draws, rows: Rows) -> tuple[Array, Array, Array]:
 
 def _group_terms(likelihood: Likelihood, thetas: Array) -> tuple[Array, Array, Array]:
     """Return the summaries, count and code of each group, with its effects integrated out."""
-    loglike = np.array([likelihood.loglikeobs(theta) for theta in thetas])
-    groups = loglike.shape[1]
-    parts = [_summarize(loglike[:, block], None) for block in blocks(groups, 64)]
-    return np.hstack(parts), np.ones(groups), np.arange(groups)
+    if not isinstance(likelihood, MixedLikelihood):
+        raise InputError("unit='group' needs a mixed model, but this one has no groups.")
+    codes, groups = np.unique(random_parts(likelihood.rows)[1], return_inverse=True)
+    rows, parts = replace(likelihood.rows, groups=groups), []
+    for block in blocks(len(codes), _GROUPS):
+        some = rows.take((block.start <= groups) & (groups < block.stop))
+        some = replace(some, groups=random_parts(some)[1] - block.start)
+        regression = replace(likelihood.regression, n_groups=len(codes[block]))
+        loglike = MixedLikelihood(regression, some, ROUGH_TOLERANCE).loglike_by_group(thetas)
+        parts.append(_summarize(loglike, None))
+    return np.hstack(parts), np.ones(len(codes)), codes

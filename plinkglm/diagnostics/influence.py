@@ -7,7 +7,7 @@ one of them, as if the rows were written out.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,8 @@ from plinkglm.arrays import Array, Rows
 from plinkglm.bayes.pointwise import Draws, log_mean_exp
 from plinkglm.bayes.psis import leave_one_out
 from plinkglm.diagnostics.residuals import residuals, standardize
-from plinkglm.diagnostics.tangent import mean_slopes, tangent
+from plinkglm.diagnostics.tangent import effect_slopes, mean_slopes, tangent
+from plinkglm.likelihoods.mixed.regression import MixedRegression, random_parts
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -32,6 +33,9 @@ class Influence:
     With ``r`` the Pearson residual, ``h`` the leverage and ``k`` the number of parameters that
     move the mean, alpha among them, Cook's distance is ``r**2 h / (k (1 - h)**2)``. Leverage comes
     from the expected information, as in R, so it lies in [0, 1] under every link.
+
+    In a mixed model the leverage includes a row's pull on its own group's effects, while Cook's
+    distance and ``dfbetas`` concern the other parameters, at the fitted covariance of the effects.
 
     Attributes
     ----------
@@ -132,15 +136,21 @@ def influence(
     survey = np.ones(len(rows)) if rows.sampling_weights is None else rows.sampling_weights
     unit = np.average(survey, weights=rows.freq_weights)  # Sampling weights have no natural scale.
     survey, weights = survey / unit, rows.weights / unit
-    basis, steps = tangent(mean_slopes(point, rows), weights, held)
+    slopes, regression = mean_slopes(point, rows), point.regression
+    reported, by_effects, penalty = np.ones(regression.size, dtype=bool), 0.0, 0.0
+    if isinstance(regression, MixedRegression):
+        reported[regression.span] = False
+        of_effects = effect_slopes(point, rows, regression.root(point.thetas)[0])
+        slopes, by_effects, penalty = _absorb(slopes, of_effects, weights, random_parts(rows)[1])
+    basis, steps = tangent(slopes, weights, held, penalty)
     own = survey * np.vecdot(basis, basis)
-    leverage = np.minimum(own, 1.0)
+    leverage = np.minimum(own + survey * by_effects, 1.0)
 
     free = np.where(leverage < 1 - 1e-9, 1 - leverage, np.nan)
     pearson = residuals(point, rows).pearson * np.sqrt(survey)
     pull = pearson / free
-    moves = point.regression.jacobian(point.thetas)[0] @ steps
-    moved = moves.any(axis=1)
+    moves = regression.jacobian(point.thetas)[0] @ steps
+    moved = reported & moves.any(axis=1)
     d_params = (basis @ moves[moved].T) * (pull * np.sqrt(survey))[:, None]
     changes = pd.DataFrame(d_params, labels, bse.index[moved])
     return Influence(
@@ -150,6 +160,24 @@ def influence(
         changes / bse[moved],
         pd.Series(pull**2 * own / basis.shape[1], labels, name="cooks_d"),
         basis.shape[1],
+    )
+
+
+def _absorb(fixed: Array, random: Array, weights: Array, groups: Array) -> tuple[Any, Any, Any]:
+    """Solve Henderson's equations for each group's standard normal effects.
+
+    Return the part of the ``fixed`` slopes that the effects do not take up, each row's leverage
+    on its own group's effects, and the information that their distribution adds.
+    """
+    size, weighted = random.shape[1], (weights[:, None] * random)[:, :, None]
+    sums = np.zeros((groups.max() + 1, size, size + fixed.shape[1]))
+    np.add.at(sums, groups, weighted * np.hstack([random, fixed])[:, None, :])
+    covariance = np.linalg.inv(sums[:, :, :size] + np.eye(size))
+    taken = covariance @ sums[:, :, size:]
+    return (
+        fixed - np.einsum("nq,nqk->nk", random, taken[groups]),
+        np.einsum("nq,nqr,nr->n", random, covariance[groups], random),
+        np.einsum("gqj,gqk->jk", taken, taken),
     )
 
 

@@ -1,5 +1,6 @@
 """The directions in which a fit can move its means, which leverage and envelopes both need."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ _NEGLIGIBLE = 1e-13
 class Tangent(NamedTuple):
     """An orthonormal basis of the weighted Pearson residuals that a change of ``theta`` absorbs."""
 
-    #: ``(n, r)``, with ``basis.T @ (weights * basis)`` the identity.
+    #: ``(n, r)``. With no penalty, ``basis.T @ (weights * basis)`` is the identity.
     basis: Array
     #: The change in ``theta`` along each column, ``(k, r)``.
     steps: Array
@@ -26,26 +27,49 @@ class Tangent(NamedTuple):
 
 def mean_slopes(point: Draws, rows: Rows) -> Array:
     """Return the derivatives of each row's mean in ``theta``, in standard deviations: (n, k)."""
-    theta = point.thetas[0]
-    if point.effects is None:
-        expansion = point.regression.expand_mean(theta, rows)
+    regression, theta, effects = point.regression, point.thetas, point.effects
+    if effects is None:
+        expansion = regression.expand_mean(theta[0], rows)
         slopes = expansion.jacobian * np.reshape(expansion.slope, (-1, 1))
-    else:
-        shifts = _STEP * np.eye(len(theta))[:, None]
-        slopes = np.column_stack(
-            [
-                replace(point, thetas=theta + shift).outcomes(rows).mean[0]
-                - replace(point, thetas=theta - shift).outcomes(rows).mean[0]
-                for shift in shifts
-            ]
-        ) / (2 * _STEP)
+        return _per_deviation(slopes, point, rows)
+
+    def shifted(shift: Array) -> Draws:
+        # The effects keep their size beside the coefficients, whose unit changes with alpha.
+        growth = np.exp(regression.log_unit(theta + shift)[0] - regression.log_unit(theta)[0])
+        return Draws(regression, theta + shift, effects * growth)
+
+    return _differences(shifted, np.eye(regression.size), point, rows)
+
+
+def effect_slopes(point: Draws, rows: Rows, root: Array) -> Array:
+    """Return the same derivatives in the standard normal ``u`` of the effects ``root @ u``."""
+    effects = np.asarray(point.effects, dtype=float)
+    return _differences(lambda shift: replace(point, effects=effects + shift), root.T, point, rows)
+
+
+def _differences(
+    shifted: Callable[[Array], Draws], directions: Array, point: Draws, rows: Rows
+) -> Array:
+    gaps = [
+        shifted(step).outcomes(rows).mean[0] - shifted(-step).outcomes(rows).mean[0]
+        for step in _STEP * directions
+    ]
+    return _per_deviation(np.column_stack(gaps) / (2 * _STEP), point, rows)
+
+
+def _per_deviation(slopes: Array, point: Draws, rows: Rows) -> Array:
     variance = point.outcomes(rows).variance.T
     return np.where(variance > 0, standardize(slopes, variance), 0.0)
 
 
-def tangent(slopes: Array, weights: Array, held: list[int]) -> Tangent:
-    """Orthonormalise the columns of ``slopes``, all but the ``held`` ones."""
-    information = slopes.T @ (weights[:, None] * slopes)
+def tangent(
+    slopes: Array, weights: Array, held: list[int], penalty: Array | float = 0.0
+) -> Tangent:
+    """Orthonormalise the columns of ``slopes``, all but the ``held`` ones.
+
+    A ``penalty`` is information that comes from elsewhere than these rows.
+    """
+    information = slopes.T @ (weights[:, None] * slopes) + penalty
     length = np.sqrt(np.diag(information))
     moves = length > _NEGLIGIBLE**0.5 * length.max()
     moves[held] = False

@@ -9,12 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from plinkglm import plots
+from plinkglm.arrays import Array
 from plinkglm.design.columns import listing
 from plinkglm.diagnostics.residuals import observations
 from plinkglm.exceptions import InputError
+from plinkglm.likelihoods.mixed.likelihood import MixedLikelihood
+from plinkglm.likelihoods.mixed.regression import random_parts
 from plinkglm.models.checks import Checks
+from plinkglm.models.quantities import check_level
 from plinkglm.parallel import Seed
 from plinkglm.plots import canvas
 
@@ -24,6 +29,7 @@ if TYPE_CHECKING:
 
 #: A panel of traces shows at most this many parameters.
 _MOST_TRACES = 24
+_INTERVAL = ["estimate", "lower", "upper"]
 
 
 class Pictures(Checks):
@@ -143,11 +149,40 @@ class Pictures(Checks):
         self, x: str, *, observed: bool = False, ax: Axes | None = None
     ) -> Axes:
         """Draw each group's fitted values, or ``observed`` responses, against ``x``."""
-        groups = self.model.inputs.rows.groups
-        if groups is None:
-            raise InputError(f"Group profiles need a mixed model, unlike {self.model!r}.")
+        groups = random_parts(self._mixed.rows)[1]
         y = self._observed if observed else self._fitted
         return plots.group_profiles(self._variable(x), y, groups, ax=ax)
+
+    @property
+    def _mixed(self) -> MixedLikelihood:
+        if not isinstance(self.model.likelihood, MixedLikelihood):
+            raise InputError(f"This plot needs a mixed model, unlike {self.model!r}.")
+        return self.model.likelihood
+
+    def _effect_intervals(self, term: int, alpha: float) -> Array:
+        """Return the mean of one effect of each group given its data, and the ends of an interval."""
+        mean, covariance = self._mixed.effect_moments(self._thetas[0])
+        margin = stats.norm.isf(alpha / 2) * np.sqrt(covariance[:, term, term].clip(min=0))
+        return mean[:, term] + np.outer([0, -1, 1], margin)
+
+    def plot_random_effects(
+        self, term: str | None = None, alpha: float = 0.05, *, ax: Axes | None = None
+    ) -> Axes:
+        """Draw the groups' effects in order, with ``1 - alpha`` intervals.
+
+        Parameters
+        ----------
+        term : str, optional
+            A column of the random effects' design. By default it is the first.
+        """
+        check_level(alpha)
+        present, schema = np.unique(random_parts(self._mixed.rows)[1]), self.model.inputs.schema
+        names = schema.specs["exog_re"].names
+        term = _select(term, names)[0]
+        groups = pd.Index(schema.group_levels, name=schema.group_name)
+        frame = pd.DataFrame(self._effect_intervals(names.index(term), alpha).T, groups, _INTERVAL)
+        label = f"Random {term} and {100 * (1 - alpha):g}% interval"
+        return plots.random_effects(frame.iloc[present], label, ax=ax)
 
     def _forest_intervals(self, alpha: float) -> tuple[Any, str]:
         """Return the parameters' intervals, and what to call them."""
@@ -159,7 +194,7 @@ class Pictures(Checks):
         """Draw the parameters, or those named, with ``1 - alpha`` intervals: a posterior's HPD."""
         intervals, label = self._forest_intervals(alpha)
         table = np.column_stack([self.params, intervals])
-        frame = pd.DataFrame(table, self.model.param_names, ["estimate", "lower", "upper"])
+        frame = pd.DataFrame(table, self.model.param_names, _INTERVAL)
         shown = frame.loc[_select(names, self.model.param_names)]
         return plots.forest(shown, label.format(100 * (1 - alpha)), ax=ax)
 
@@ -202,6 +237,12 @@ class PosteriorPictures(Pictures):
     def _forest_intervals(self, alpha: float) -> tuple[Any, str]:
         return self.conf_int(alpha, hpd=True), "Posterior mean and {:g}% HPD interval"
 
+    def _effect_intervals(self, term: int, alpha: float) -> Array:
+        draws = np.asarray(self._effects)[:, :, term]
+        return np.vstack(
+            [draws.mean(axis=0), np.quantile(draws, [alpha / 2, 1 - alpha / 2], axis=0)]
+        )
+
     def plot_density(self, name: str, level: float = 0.95, *, ax: Axes | None = None) -> Axes:
         """Draw the posterior density of one column of ``draws``, with its HPD interval."""
         return plots.density(self.draws[_select(name, list(self.draws))[0]], level, ax=ax)
@@ -231,5 +272,5 @@ class PosteriorPictures(Pictures):
 def _select(names: str | Iterable[str] | None, known: list[str]) -> list[str]:
     chosen = known if names is None else [names] if isinstance(names, str) else list(names)
     if not chosen or not set(chosen) <= set(known):
-        raise InputError(f"names must be among {listing(known)}, but it is {names!r}.")
+        raise InputError(f"Expected names among {listing(known)}, but found {names!r}.")
     return chosen

@@ -118,9 +118,16 @@ def visible(x: Array, y: Array) -> Array:
     return np.union1d(occupant[occupant >= 0], finite[:1])
 
 
+def unskew(ax: Axes, x: Array) -> None:
+    """Use a log scale for positive ``x`` whose few large values would squeeze all the others."""
+    middle = np.median(x)
+    if 0 < middle / 1000 < x.min() and x.max() > 10 * middle:
+        ax.set_xscale("log")
+
+
 def points(ax: Axes, x: Array, y: Array, color: str = BLUE) -> Any:
     """Draw a scatter whose dots shrink and fade as they multiply."""
-    shown = visible(x, y)
+    shown = visible(ax.xaxis.get_transform().transform(x), y)
     size, alpha = (5, 0.8) if len(shown) <= 200 else (2.5, 0.4)
     style: dict[str, Any] = {"markersize": size, "alpha": alpha, "markeredgewidth": 0}
     return ax.plot(x[shown], y[shown], "o", color=color, rasterized=len(shown) > _CROWD, **style)[0]

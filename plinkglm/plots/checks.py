@@ -30,6 +30,7 @@ def residuals(
     """
     ax = canvas.axes(ax, canvas.name_of(fitted, "Fitted value"), canvas.name_of(resid, "Residual"))
     x, y = np.asarray(fitted, dtype=float), np.asarray(resid, dtype=float)
+    canvas.unskew(ax, x)
     ax.axhline(0, **REFERENCE)
     canvas.points(ax, x, y)
     if (count := min(len(x) // 15, 20)) >= 3:
@@ -58,6 +59,7 @@ def envelope(
     """
     ax = canvas.axes(ax, canvas.name_of(frame.index, ""), ylabel, title)
     x, observed = frame.index.to_numpy(), frame["observed"].to_numpy()
+    canvas.unskew(ax, x)
     band = ax.fill_between(x, frame["lower"], frame["upper"], **BAND)
     ax.plot(x, frame["expected"], **REFERENCE)
     drawn = [*ax.plot(x, observed, color=BLUE, marker="o" if len(x) <= 60 else "", ms=4), band]

@@ -99,7 +99,8 @@ class Pictures(Checks):
         kind : {"quantile", "deviance", "pearson", "response"}
         """
         rows = self.model.inputs.rows
-        across, weights = self._fitted if x is None else self._variable(x), rows.weights
+        across = self._fitted if x is None else self._variable(x)
+        weights: Array | None = rows.weights
         if kind == "quantile":
             values, copies = self.quantile_residuals(rng), observations(rows)
             across = across.iloc[copies]
@@ -160,7 +161,7 @@ class Pictures(Checks):
         return self.model.likelihood
 
     def _effect_intervals(self, term: int, alpha: float) -> Array:
-        """Return the mean of one effect of each group given its data, and the ends of an interval."""
+        """Return each group's mean effect given its data, and the ends of an interval."""
         mean, covariance = self._mixed.effect_moments(self._thetas[0])
         margin = stats.norm.isf(alpha / 2) * np.sqrt(covariance[:, term, term].clip(min=0))
         return mean[:, term] + np.outer([0, -1, 1], margin)

@@ -134,6 +134,10 @@ def factorize(column: Column) -> tuple[Array, list[Any]]:
         recode = np.append(np.cumsum(used[:-1]) - 1, -1)
         return recode[values.codes], values.categories[used[:-1]].tolist()
     if column.missing is None:
+        if column.is_numeric and (ones := values == 1).any() and not ones.all():
+            # The usual response. Comparing is several times as fast as hashing.
+            if (ones | (values == 0)).all():
+                return ones.astype(np.intp), np.array([0, 1], dtype=values.dtype).tolist()
         codes, levels = pd.factorize(values, sort=True)
     else:
         codes = np.full(len(values), -1)

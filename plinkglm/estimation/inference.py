@@ -11,7 +11,7 @@ from plinkglm.likelihoods.protocol import Expansion
 
 def covariance(hessian: Array, held: list[int]) -> Array:
     """Invert the observed information, given the ``held`` coordinates. NaN if it is singular."""
-    free = np.ix_(*[np.setdiff1d(np.arange(len(hessian)), held)] * 2)
+    free = np.ix_(*[[i for i in range(len(hessian)) if i not in held]] * 2)
     cov = np.zeros_like(hessian)
     try:
         root = np.linalg.inv(np.linalg.cholesky(-hessian[free]))

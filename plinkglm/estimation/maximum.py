@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from plinkglm.arrays import Array
-from plinkglm.estimation.newton import EXACT, ROUGH, Optimum, maximize
+from plinkglm.estimation.newton import EXACT, ROUGH, Optimum, maximize, newton_step
 from plinkglm.estimation.profile import Profile
 from plinkglm.estimation.restarts import escape
 from plinkglm.likelihoods.protocol import Likelihood
@@ -52,7 +52,16 @@ def warm_start(likelihood: Likelihood, start: Array) -> Array:
         return start
     # Few steps, because a sketch can be separated where the data are not.
     optimum = maximize(sketch, start, tolerance=1e-6, max_iterations=8)
-    return escape(sketch, optimum).theta if optimum.converged else start
+    if not optimum.converged:
+        return start
+    # The sketch's curvature is good enough to steer by, and a gradient costs a third of a Hessian.
+    best, height, theta = start, -np.inf, optimum.theta
+    for _ in range(2):
+        (value,), (score,) = likelihood.gradient(theta[None])
+        if value <= height:
+            return best
+        best, height, theta = theta, value, theta + newton_step(score, optimum.hessian, 1.0)
+    return theta
 
 
 def find_maximum(

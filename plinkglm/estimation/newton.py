@@ -87,7 +87,7 @@ def maximize(
             break
         iteration += 1
         # After a short step the next is likely to be short too.
-        room = _room(step, theta, lower, upper)
+        room = _room(step, theta, lower, upper) if bounds else np.inf
         length = min(4 * length, 1.0, room)
         trial = np.clip(theta + length * step, lower, upper)
         there = objective.derivatives(trial)
@@ -119,6 +119,8 @@ def _feasible_step(here: Derivatives, theta: Array, lower: Array, upper: Array) 
     """Return the Newton step in the coordinates that no bound holds."""
     at_lower, at_upper = theta <= lower, theta >= upper
     radius = 4 + 2 * np.abs(theta).max()
+    if not (at_lower | at_upper).any():
+        return newton_step(here.score, here.hessian, radius)
     held = (at_lower & (here.score <= 0)) | (at_upper & (here.score >= 0))
     while True:
         step, free = np.zeros_like(theta), ~held

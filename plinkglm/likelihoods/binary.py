@@ -38,7 +38,7 @@ class Cells(NamedTuple):
     counts: Array
 
     def reweighted(self, counts: Array) -> Cells:
-        kept = np.flatnonzero(counts)
+        kept = np.flatnonzero(counts > 0)
         return Cells(self.features.take(kept, axis=1), counts[kept])
 
     @property
@@ -89,7 +89,7 @@ class BinaryLikelihood(Likelihood):
         return self.under(family=PowerFamily(Logistic()), fixed_alpha=1.0)
 
     def _collect(self, counts: Array) -> Cells:
-        present = np.flatnonzero(counts)
+        present = np.flatnonzero(counts > 0)
         features = np.empty((self.regression.n_features, len(present)))
         for block in row_blocks(features.T):
             features[:, block] = self.regression.features(self._merged.take(present[block]))
@@ -169,7 +169,11 @@ class BinaryLikelihood(Likelihood):
             terms = side.terms(baseline, loadings @ features, alpha)
             value += terms.value @ counts
             score[:-1] += features @ (terms.z * counts)
-            hessian[:-1, :-1] += (features * (terms.zz * counts)) @ features.T
+            if baseline.log_concave:  # A symmetric product takes half of the arithmetic.
+                scaled = features * np.sqrt(np.abs(terms.zz * counts))
+                hessian[:-1, :-1] -= scaled @ scaled.T
+            else:
+                hessian[:-1, :-1] += (features * (terms.zz * counts)) @ features.T
             if free:
                 score[-1] += terms.a @ counts
                 hessian[-1, :-1] += features @ (terms.za * counts)
@@ -234,10 +238,13 @@ class BinaryLikelihood(Likelihood):
             pull = cells.counts * (residual + 0.25 * residual.mean()) * np.sqrt(leverage)
             chance = np.minimum(size * pull / pull.sum(), 1.0)
             for extreme in (misfit, leverage):
-                chance[_largest(extreme, _SKETCH_EXTREMES)] = 1.0
+                rank = max(len(extreme) - _SKETCH_EXTREMES - 1, 0)
+                chance[extreme > np.partition(extreme, rank)[rank]] = 1.0
             if len(chance) <= size:
                 chance[:] = 1.0
-            counts.append(cells.counts / chance * (rng.random(len(chance)) < chance))
+            drawn = np.flatnonzero(rng.random(len(chance)) < chance)
+            counts.append(np.zeros(len(chance)))
+            counts[-1][drawn] = cells.counts[drawn] / chance[drawn]
         return self._reweighted(*counts)
 
     def trimmed(self, theta: Array) -> Iterator[Self]:
@@ -248,11 +255,5 @@ class BinaryLikelihood(Likelihood):
             for number in sorted({1, 3, 10, len(counts) // 100, len(counts) // 10}):
                 if 0 < number <= len(counts) // 4:
                     kept = counts.copy()
-                    kept[_largest(badness, number)] = 0.0
+                    kept[np.argpartition(badness, -number)[-number:]] = 0.0
                     yield self._reweighted(*np.split(kept, [len(self.events.counts)]))
-
-
-def _largest(values: Array, number: int) -> Array:
-    """Return the positions of the ``number`` largest values."""
-    number = min(number, len(values))
-    return np.argpartition(values, -number)[-number:]

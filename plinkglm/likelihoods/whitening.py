@@ -70,6 +70,10 @@ class Whitening:
         return len(self.center)
 
     @cached_property
+    def _is_near_origin(self) -> bool:
+        return bool((np.abs(self.center) < 8 * self.scale).all())
+
+    @cached_property
     def _rotation(self) -> Array:
         return self.inverse_root / self.scale[:, None]
 
@@ -93,6 +97,8 @@ class Whitening:
 
     def apply(self, design: Array) -> Array:
         """Return ``(design @ matrix).T``, centring first so that a large mean costs no digits."""
+        if self._is_near_origin:
+            return self.matrix.T @ design.T
         centered = design - self.center
         if self.constant is not None:
             level = design @ self.ones

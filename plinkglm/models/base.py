@@ -44,7 +44,7 @@ class Model(LikelihoodModel, ABC):
     def _setup(self, inputs: Inputs, **options: Any) -> None:
         """Adopt the inputs. ``options``, such as the link, become attributes."""
         self.inputs, self._options = inputs, options
-        vars(self).update(options)
+        self.__dict__.update(options)
         rows, schema = inputs.rows, inputs.schema
         LikelihoodModel.__init__(self, rows.endog, rows.exog, hasconst=False)
         self.formula, self.offset = schema.formula, rows.offset
@@ -88,6 +88,8 @@ class Model(LikelihoodModel, ABC):
         facts = [("Dep. Variable", self.endog_names), ("No. Observations", str(self.nobs))]
         if self.inputs.n_dropped:
             facts.append(("Dropped (missing)", str(self.inputs.n_dropped)))
+        if self.inputs.n_empty:
+            facts.append(("Dropped (weight 0)", str(self.inputs.n_empty)))
         return facts
 
     def _notes(self) -> list[str]:

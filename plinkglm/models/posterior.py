@@ -13,6 +13,7 @@ from plinkglm.bayes.criteria import Criteria, draws_needed, information_criteria
 from plinkglm.bayes.sampler import Samples
 from plinkglm.diagnostics.influence import PosteriorInfluence, posterior_influence
 from plinkglm.exceptions import ConvergenceWarning, InputError
+from plinkglm.links import PowerLink
 from plinkglm.models.pictures import PosteriorPictures
 from plinkglm.models.quantities import Estimate, Quantity, check_level
 from plinkglm.models.shape import shape_measures, shape_table
@@ -88,7 +89,7 @@ class Posterior(PosteriorPictures):
         return self._label(np.atleast_2d(np.cov(self._param_draws.T)), self.model.param_names)
 
     def conf_int(self, alpha: float = 0.05, hpd: bool = False) -> Any:
-        """Return each parameter's ``1 - alpha`` credible interval: equal-tailed, or the shortest."""
+        """Return each parameter's ``1 - alpha`` credible interval, equal-tailed or shortest."""
         check_level(alpha)
         return self._label((_shortest if hpd else _equal_tailed)(self._param_draws, alpha).T)
 
@@ -121,7 +122,7 @@ class Posterior(PosteriorPictures):
         """
         check_level(alpha)
         link = getattr(self.model, "link", None)
-        if not hasattr(link, "with_alpha"):
+        if not isinstance(link, PowerLink):
             raise InputError(f"{type(self.model).__name__} has no power link to diagnose.")
         alphas = self.draws["alpha"].to_numpy() if link.alpha is None else np.array([link.alpha])
         measures = shape_measures(link.family, alphas)
@@ -215,7 +216,7 @@ class Posterior(PosteriorPictures):
         message = (
             "The sampler stopped at its cap and has not converged: the smallest effective sample "
             f"size is {table[['ess_bulk', 'ess_tail']].min().min():.0f} and the largest R-hat is "
-            f"{table['r_hat'].max():.3f}. Raise max_draws, or use tighter priors or a simpler model."
+            f"{table['r_hat'].max():.3f}. Raise max_draws, or simplify the model."
         )
         return [(message, ConvergenceWarning)]
 

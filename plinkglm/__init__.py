@@ -13,6 +13,7 @@ from plinkglm.exceptions import (
 from plinkglm.links import octile_kurtosis, octile_skewness, wasserstein
 from plinkglm.models.double import DoubleGLM
 from plinkglm.models.glm import PowerLinkGLM
+from plinkglm.models.mixed import PowerLinkGLMM
 
 __all__ = [
     "BoundaryWarning",
@@ -22,6 +23,7 @@ __all__ = [
     "InputError",
     "PerfectSeparationError",
     "PowerLinkGLM",
+    "PowerLinkGLMM",
     "Priors",
     "__version__",
     "datasets",

@@ -42,7 +42,7 @@ class Rows:
     exog_scale: Array | None = None
     #: The design of the random effects.
     exog_re: Array | None = None
-    #: Integer group codes from 0; -1 is a group that the model has not seen.
+    #: Integer group codes from 0; groups that the model has not seen count down from -1.
     groups: Array | None = None
 
     def __len__(self) -> int:

@@ -17,7 +17,9 @@ from plinkglm.bayes.densities import (
     as_density,
 )
 from plinkglm.bayes.terms import LogPrior, Marginals, Raw, Rotated, Term, Units
+from plinkglm.bayes.variance_priors import variance_terms
 from plinkglm.exceptions import InputError
+from plinkglm.likelihoods.mixed.regression import MixedRegression
 from plinkglm.likelihoods.protocol import Block, Regression
 from plinkglm.likelihoods.whitening import Whitening
 
@@ -50,8 +52,12 @@ class Priors:
         standardised among themselves. One distribution applies to every coefficient of the mean.
     log_alpha : distribution, optional
         The prior of ``log(alpha)``, where the link estimates it. The default is Uniform(-2, 2).
-    sd, cov_re : optional
-        Priors on the standard deviations, or the covariance matrix, of random effects.
+    sd : distribution or mapping, optional
+        The prior of each standard deviation of the random effects, or of some by their names in
+        ``params``, cut off at zero. The default is half-Student-t(3, 0, 2.5) on the logit scale.
+    cov_re : distribution, mapping or str, optional
+        The same for the variances; or ``scipy.stats.invwishart(df, scale)`` for the whole matrix;
+        or ``"pareto"``, ``"inverse_gamma"``, ``"log_uniform"`` or ``"inverse_wishart"``.
     base : {"default", "huayanay2023"}
         The priors to start from. The second are those of de la Cruz Huayanay (2023), with
         Normal(0, 100) on each coefficient.
@@ -126,8 +132,6 @@ def build_prior(priors: Priors | str | None, regression: Regression, names: list
             log_alpha_support = density.support
             term = Marginals(np.array([block.span.start]), density)
             parts.append((term, "log_alpha", density.label))
-        else:
-            raise NotImplementedError(f"There is no prior for the block {block.role!r}.")
     terms = [term for term, _, _ in parts]
     rivals = [
         term
@@ -140,12 +144,17 @@ def build_prior(priors: Priors | str | None, regression: Regression, names: list
     raw = [position for term in terms if isinstance(term, Raw) for position in term.positions]
     if units := raw_units(regression, raw):
         terms.append(Units(regression, units))
-    return LogPrior(terms, [(what, law) for _, what, law in parts], log_alpha_support, rivals)
+    description = [(what, law) for _, what, law in parts]
+    if isinstance(regression, MixedRegression):
+        thesis = priors.base == THESIS
+        more, words = variance_terms(priors.sd, priors.cov_re, thesis, regression, names)
+        terms, description = terms + more, description + words
+    return LogPrior(terms, description, log_alpha_support, rivals)
 
 
 def raw_units(regression: Regression, positions: list[int]) -> int:
     """Count the parameters at ``positions`` that carry the regression's `log_unit`."""
-    spans = [block.span for block in regression.blocks if block.role == "coef"]
+    spans = [block.span for block in regression.blocks if block.role in ("coef", "cov_re")]
     return sum(span.start <= position < span.stop for span in spans for position in positions)
 
 

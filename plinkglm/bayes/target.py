@@ -24,6 +24,7 @@ class LogPosterior:
 
     def __init__(self, likelihood: Likelihood, prior: LogPrior) -> None:
         self.likelihood, self.prior = likelihood, prior
+        self.resolution = likelihood.resolution
 
     @property
     def unimodal(self) -> bool:
@@ -125,7 +126,7 @@ class Boxed:
     """The log posterior of ``theta``, in coordinates that range from `lower` to `upper`."""
 
     def __init__(self, likelihood: Likelihood, prior: LogPrior) -> None:
-        self.posterior = LogPosterior(likelihood, prior)
+        self.posterior, self.resolution = LogPosterior(likelihood, prior), likelihood.resolution
         self.chart = Chart([t for t in prior.terms if isinstance(t, Derived) and t.bounds])
         size = likelihood.regression.size
         self.lower, self.upper = np.full(size, -np.inf), np.full(size, np.inf)
@@ -187,7 +188,7 @@ class Unbounded:
 
     def __init__(self, likelihood: Likelihood, prior: LogPrior) -> None:
         self.likelihood, self.prior, self.size = likelihood, prior, likelihood.regression.size
-        self.box = Boxed(likelihood, prior)
+        self.box, self.profiled = Boxed(likelihood, prior), likelihood.regression.profiled
         self._density = box = Boxed(likelihood, prior)
         raw = [j for term in box.chart.terms if isinstance(term, Raw) for j in term.positions]
         if units := raw_units(likelihood.regression, raw):

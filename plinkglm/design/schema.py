@@ -132,7 +132,8 @@ class Schema:
         parts = {role: [value_of(e.code).column for e in roles[role]] for role in roles}
         if grouping := ([columns.pop("groups")] if "groups" in columns else parts.get("groups")):
             codes, levels = group_codes(grouping)
-            arrays["groups"] = match_levels(levels, self.group_levels)[codes]
+            known = match_levels(levels, self.group_levels)
+            arrays["groups"] = np.where(known < 0, -np.cumsum(known < 0), known)[codes]
         arrays |= numeric_arguments(columns, used.index)
         add_offsets(arrays, roles.get("offset", []), value_of, used.index)
         if response:

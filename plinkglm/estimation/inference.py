@@ -23,7 +23,7 @@ def covariance(hessian: Array, held: list[int]) -> Array:
 
 def _deviation(expansion: Expansion, cov: Array) -> Array:
     variance = np.einsum("ij,ij->i", expansion.jacobian @ cov, expansion.jacobian)
-    return np.sqrt(np.maximum(variance, 0.0))
+    return np.sqrt(np.maximum(variance, 0.0) + expansion.latent_variance)
 
 
 def delta_interval(expansion: Expansion, cov: Array, z: float) -> tuple[Array, Array, Array]:

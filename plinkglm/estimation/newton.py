@@ -79,10 +79,14 @@ def maximize(
     theta = np.clip(start, lower, upper)
     here = objective.derivatives(theta)
     converged, iteration, length = False, 0, 1.0
+    resolution = getattr(objective, "resolution", 0.0)  # See `Likelihood`.
     while np.isfinite(here.value) and iteration < max_iterations:
         step = _feasible_step(here, theta, lower, upper)
         promise, size = here.score @ step, abs(here.value)
-        converged = bool(promise <= tolerance * size)
+        converged = bool(promise <= max(tolerance * size, min(resolution, 0.1) ** 3))
+        if converged and (beyond := _past_saddle(objective, theta, here, lower, upper)) is not None:
+            theta, here, iteration = beyond, objective.derivatives(beyond), iteration + 1
+            continue
         if converged or here.value + 20 * promise + 20 < to_beat:
             break
         iteration += 1
@@ -92,6 +96,9 @@ def maximize(
         trial = np.clip(theta + length * step, lower, upper)
         there = objective.derivatives(trial)
         if not there.value >= here.value + 1e-4 * length * promise - _ROUNDING * size:
+            if promise <= resolution:
+                converged = True
+                break
             length = _backtrack(objective, theta, step, length, here.value)
             if length == 0:
                 converged = bool(promise <= 1e-8 * max(size, 1.0))
@@ -113,6 +120,20 @@ def maximize(
         if converged:
             break
     return Optimum(theta, *here, converged, iteration)
+
+
+def _past_saddle(
+    objective: Objective, theta: Array, here: Derivatives, lower: Array, upper: Array
+) -> Array | None:
+    """Return a higher point if ``theta`` is only stationary, as a zero variance always is."""
+    free = np.flatnonzero(lower < upper)
+    curvature, directions = np.linalg.eigh(here.hessian[free][:, free])
+    if not len(free) or curvature[-1] <= 1e-6 * abs(curvature[0]):
+        return None
+    trials = np.tile(theta, (4, 1))
+    trials[:, free] += np.outer([0.05, -0.05, 0.4, -0.4], directions[:, -1])
+    values = objective.loglike(trials.clip(lower, upper, out=trials))
+    return trials[values.argmax()] if values.max() > here.value + 1e-5 else None
 
 
 def _feasible_step(here: Derivatives, theta: Array, lower: Array, upper: Array) -> Array:

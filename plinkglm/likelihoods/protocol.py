@@ -45,6 +45,8 @@ class Expansion(NamedTuple):
     #: The monotone map from that scale to the quantities themselves, and its slope at `center`.
     transform: Callable[[Array], Array] = _unchanged
     slope: Array | float = 1.0
+    #: The variance of `center` given ``theta``, which predicted random effects leave.
+    latent_variance: Array | float = 0.0
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,8 @@ class Likelihood(ABC):
     rows: Rows
     #: False if there can be several local maxima at one alpha.
     unimodal = True
+    #: Smaller gains cannot be told from the error of a numerical integral.
+    resolution = 0.0
 
     @abstractmethod
     def start(self) -> Array:

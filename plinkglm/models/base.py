@@ -117,6 +117,11 @@ class Model(LikelihoodModel, ABC):
         """The likelihood in coordinates that can represent any parameters that a user gives."""
         return self.likelihood
 
+    @property
+    def _sampled(self) -> Likelihood:
+        """The likelihood that the sampler evaluates."""
+        return self.likelihood
+
     def _theta(self, params: Any) -> Array:
         if isinstance(params, pd.Series) and set(params.index) == set(self.param_names):
             params = params[self.param_names]
@@ -168,7 +173,8 @@ class Model(LikelihoodModel, ABC):
         rest = {name: value for name, value in options.items() if name not in _ROW_OPTIONS}
         inputs = self.inputs
         if exog is not None:
-            return inputs.schema.new_rows(exog, **per_row), rest
+            need_groups = rest.get("level") != "marginal"
+            return inputs.schema.new_rows(exog, need_groups=need_groups, **per_row), rest
         if given := [name for name in per_row if name != "transform" and per_row[name] is not None]:
             raise InputError(f"{given[0]} describes new rows, so pass those rows as well.")
         index = inputs.index if inputs.schema.pandas else None
@@ -274,7 +280,7 @@ class Model(LikelihoodModel, ABC):
         """
         rng, prior = np.random.default_rng(rng), self._prior(priors)
         samples = sample_posterior(
-            self.likelihood, prior, ess=ess, rng=rng, progress=progress, max_draws=max_draws
+            self._sampled, prior, ess=ess, rng=rng, progress=progress, max_draws=max_draws
         )
         about = tuple(prior.description), prior.log_alpha_support, int(rng.integers(2**63))
         return reported(self._posterior_class(self, samples, *about))

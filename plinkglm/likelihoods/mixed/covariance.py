@@ -30,21 +30,25 @@ class Covariance:
     #: The standard deviation of each column of the design; for a constant, its size.
     spread: Array
     basis: Array
+    #: The column of the design that is constant, if there is one.
+    intercept: int | None
 
     @classmethod
     def for_design(cls, design: Array, weights: Array, correlated: bool) -> Covariance:
         """Choose the coordinates from the training rows of the random effects' design."""
-        mean = np.average(design, axis=0, weights=weights)
+        mean, varies = np.average(design, axis=0, weights=weights), np.ptp(design, axis=0) > 0
         spread = np.sqrt(np.average((design - mean) ** 2, axis=0, weights=weights))
-        spread = np.where(np.ptp(design, axis=0) > 0, spread, np.abs(mean))
+        spread = np.where(varies, spread, np.abs(mean))
         spread[spread == 0] = 1.0
         correlated = correlated and len(mean) > 1
-        basis = np.diag(1 / np.where(np.abs(mean) > _ILL_CONDITIONED * spread, mean, spread))
+        basis = np.diag(
+            1 / np.where(np.abs(mean) > _ILL_CONDITIONED * spread, np.abs(mean), spread)
+        )
         if correlated:
             whitened = Whitening.fit(design, weights).matrix
-            ill = np.linalg.cond(whitened * spread[:, None]) > _ILL_CONDITIONED
-            basis = whitened if ill else basis
-        return cls(correlated, spread, np.abs(basis) if _is_diagonal(basis) else basis)
+            if np.linalg.cond(whitened * spread[:, None]) > _ILL_CONDITIONED:
+                basis = whitened
+        return cls(correlated, spread, basis, None if varies.all() else int(varies.argmin()))
 
     @property
     def dimension(self) -> int:
@@ -63,7 +67,8 @@ class Covariance:
 
     def is_proportional(self, effect: int) -> bool:
         """Say whether an effect's standard deviation is a multiple of its own coordinate."""
-        return _is_diagonal(self.basis) and (effect == 0 or not self.correlated)
+        is_diagonal = np.count_nonzero(self.basis) == self.dimension
+        return is_diagonal and (effect == 0 or not self.correlated)
 
     def factor(self, coordinates: Array) -> Array:
         """Return ``L`` for each row of coordinates, ``(m, q, q)``."""
@@ -110,10 +115,6 @@ class Covariance:
         misfit = np.abs(factor @ factor.mT - matrix).max(axis=(1, 2))
         factor[misfit > 1e-6 * np.abs(matrix).max(axis=(1, 2))] = np.nan
         return factor[:, *self.entries]
-
-
-def _is_diagonal(matrix: Array) -> bool:
-    return not (matrix - np.diag(np.diag(matrix))).any()
 
 
 def _polar(roots: Array) -> tuple[Array, Array]:

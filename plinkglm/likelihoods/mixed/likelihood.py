@@ -198,7 +198,10 @@ class MixedLikelihood(Likelihood):
     def _scaled(self) -> tuple[Array, Array]:
         """The coefficients that are ``unit`` times a coordinate, and those coordinates."""
         regression = self.regression
-        fixed, random = np.arange(len(regression.fixed.whitening)), np.arange(len(regression.covariance))
+        fixed, random = (
+            np.arange(len(regression.fixed.whitening)),
+            np.arange(len(regression.covariance)),
+        )
         return (
             np.r_[fixed, regression.fixed.n_features + random],
             np.r_[fixed, regression.span.start + random],
@@ -268,7 +271,9 @@ class MixedLikelihood(Likelihood):
     @np.errstate(all="ignore")
     def draw_effects(self, thetas: Array, rng: np.random.Generator) -> Array:
         shape = self.regression.n_groups, self.regression.covariance.dimension
-        out = np.empty((len(thetas), *shape), dtype=np.float32)  # By far a posterior's largest part.
+        out = np.empty(
+            (len(thetas), *shape), dtype=np.float32
+        )  # By far a posterior's largest part.
         for batch in self._batches(len(thetas), len(self._kind)):
             integrands = self.integrands(thetas[batch], self._kind)
             points = np.empty((len(integrands), shape[1]))

@@ -94,7 +94,9 @@ class MixedRegression(Regression):
         # The covariance's Jacobian is cheap, and smooth on the side of zero that theta is on.
         steps = np.diag(np.copysign(1e-6, theta) * np.maximum(np.abs(theta), 1e-2))
         thetas = np.vstack([theta, theta + steps, theta + 2 * steps])
-        here, near, far = np.split(weights[span] @ self.jacobian(thetas)[:, span], [1, len(theta) + 1])
+        here, near, far = np.split(
+            weights[span] @ self.jacobian(thetas)[:, span], [1, len(theta) + 1]
+        )
         out = (4 * near - far - 3 * here) / (2 * np.diag(steps)[:, None])
         out = (out + out.T) / 2
         out[head, head] += self.fixed.curvature(theta[head], weights[head])

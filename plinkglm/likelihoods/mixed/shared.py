@@ -41,7 +41,9 @@ class SharedLattice:
         self._columns = np.hstack([groups.features[first], groups.design[first]])
         split = int(np.searchsorted(first, layout.sides[1].start))
         self._tiles = (power.log_cdf, 0, split), (power.log_sf, split, len(first))
-        counts = sparse.csr_array((groups.counts, (layout.owner, pattern)), (len(groups), len(first)))
+        counts = sparse.csr_array(
+            (groups.counts, (layout.owner, pattern)), (len(groups), len(first))
+        )
         self._counts = counts.toarray() if counts.nnz > 0.1 * np.prod(counts.shape) else counts
 
         each = tolerance / groups.weights.sum()
@@ -62,10 +64,14 @@ class SharedLattice:
         The argument of a cell is ``features @ loadings + unit * design @ factors @ u``.
         """
         q = factors.shape[1]
-        information = np.einsum("mij,gik,mkj->mgj", factors, self._largest, factors).max(axis=(1, 2))
+        information = np.einsum("mij,gik,mkj->mgj", factors, self._largest, factors).max(
+            axis=(1, 2)
+        )
         # Each level has about 1.4 times the nodes of the last.
         levels = np.round(q * np.log2(1 + _INFORMATION * information))
-        steepness = np.abs(unit) * np.sqrt(np.einsum("mij,ik,mkj->m", factors, self._typical, factors))
+        steepness = np.abs(unit) * np.sqrt(
+            np.einsum("mij,ik,mkj->m", factors, self._typical, factors)
+        )
         out, fewest = np.full(len(alpha), np.nan), len(lattice(q, self._spacing, self._radius))
         for level in range(int(2 * np.log2(self._most_nodes / fewest)) + 1):
             pending = np.flatnonzero((levels <= level) & np.isnan(out))

@@ -19,7 +19,7 @@ import numpy as np
 from scipy import special
 
 from plinkglm.arrays import Array, Rows
-from plinkglm.distributions.power import PowerFamily, log_cdf, log_sf, log_sf_terms
+from plinkglm.distributions.power import PowerFamily, log_cdf, log_cdf_terms, log_sf, log_sf_terms
 from plinkglm.likelihoods.anchor import Anchor, anchor, anchor_at
 from plinkglm.likelihoods.outcomes import BinomialOutcomes
 from plinkglm.likelihoods.protocol import Block, Expansion, Regression
@@ -145,19 +145,23 @@ class BinaryRegression(Regression):
     def expand_mean(self, theta: Array, rows: Rows) -> Expansion:
         z, jacobian = self.argument_jacobian(theta, rows)
         baseline, alpha = self.family.baseline, float(np.exp(self.log_alpha(theta[None])[0]))
+        below = log_cdf_terms(baseline, z, alpha, order=1)
         above = log_sf_terms(baseline, z, alpha, order=1)
-        density = -self.family.sign * above.z * np.exp(above.value)
-        if self.profiled is not None:
+        sign, index = self.family.sign, self.profiled
+        if index is not None and not baseline.log_concave:
+            # Heavy tails make z exponential in 1 / alpha and far from normal, so use the log odds.
+            jacobian *= sign * (below.z - above.z)[:, None]
+            jacobian[:, index] += sign * (below.a - above.a)
+            log_odds, variance = (
+                sign * (below.value - above.value),
+                np.exp(below.value + above.value),
+            )
+            return Expansion(log_odds, jacobian, special.expit, variance)
+        if index is not None:
             # The step in z that moves the probability as far as a step in log alpha does.
-            equivalent = np.divide(above.a, above.z, out=np.zeros_like(z), where=above.z != 0)
-            jacobian[:, self.profiled] += equivalent
-            if not baseline.log_concave:
-                # Heavy tails make z exponential in 1 / alpha, and far from normal.
-                outcomes = self.outcomes_at(z, alpha, rows)
-                variance = np.exp(outcomes.log_event + outcomes.log_nonevent)
-                log_odds = outcomes.log_event - outcomes.log_nonevent
-                jacobian *= (density / variance)[:, None]
-                return Expansion(log_odds, jacobian, special.expit, variance)
+            step = np.where(above.z < 0, above.a / above.z, below.a / below.z)
+            jacobian[:, index] += np.where(np.isfinite(step), step, 0.0)
+        density = np.where(below.value > -np.inf, sign * below.z * np.exp(below.value), 0.0)
         return Expansion(z, jacobian, lambda z: self.outcomes_at(z, alpha, rows).mean, density)
 
     @np.errstate(all="ignore")

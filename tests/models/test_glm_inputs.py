@@ -195,3 +195,11 @@ def test_reversal_row_order_and_scale_leave_the_fit_alone(seed, baseline, factor
     assert mirror.llf == pytest.approx(fit.llf, abs=1e-7)
     assert mirror.alpha_at_bound == fit.alpha_at_bound
     assert_allclose(1 - mirror.predict().sort_index(), fit.predict(), atol=1e-5)
+
+
+@pytest.mark.parametrize("link", ["PRG", "RPRG", "PC", "RPC", "PN", "loglog"])
+def test_predictions_far_outside_the_data_keep_their_intervals(link):
+    fit = model("y ~ x", simulated(6), link).fit()
+    table = fit.get_prediction({"x": [-1e6, -1e3, -30, 30, 1e3, 1e6]}).summary_frame()
+    assert np.isfinite(table.to_numpy()).all()
+    assert table["mean"].between(table["mean_ci_lower"], table["mean_ci_upper"]).all()

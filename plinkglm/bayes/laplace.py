@@ -24,6 +24,8 @@ _OVERLAP = 0.5
 _NEGLIGIBLE = 9.0
 #: A climb ends once Newton's step is shorter than one standard deviation, and takes it unseen.
 _CLOSE = 1.0
+#: A node this far from its forecast, in squared standard deviations, is too far from the last.
+_SURPRISING = 6.0
 _SHORTER = 0.4 ** np.arange(1.0, 13.0).reshape(3, 4)
 _MAX_STEP, _MAX_NODES = 0.8, 60
 #: How far the walk goes: in normal scores of a bounded prior, and otherwise in log alpha.
@@ -60,7 +62,7 @@ class Windowed:
 
 def laplace_mixture(target: Unbounded) -> Mixture:
     """Return a mixture that follows the ridge through each mode that the climbs find."""
-    index, nodes = target.likelihood.regression.profiled, []
+    index, nodes = target.profiled, []
     for mode in _modes(target):
         if index is None:
             nodes.append(mode)
@@ -81,9 +83,9 @@ def _modes(target: Unbounded) -> list[Node]:
     if not target.likelihood.unimodal:
         best = max(found, key=lambda node: node.log_mass)
         for trimmed in target.likelihood.trimmed(target.to_thetas(best.mean[None])[0]):
-            start = _climb(Unbounded(trimmed, target.prior), best.mean, _CLOSE, 4).mean
+            start = _climb(Unbounded(trimmed, target.prior), best.mean, _CLOSE, 3).mean
             if not _is_covered(start, found):
-                found.append(_climb(target, start, _CLOSE / 4, 30))
+                found.append(_climb(target, start, _CLOSE, 12))
     modes: list[Node] = []
     for node in sorted(found, key=lambda node: -node.log_mass):
         contends = not modes or node.log_mass > modes[0].log_mass - _NEGLIGIBLE
@@ -138,7 +140,14 @@ def _walk(target: Unbounded, index: int, mode: Node) -> list[Node]:
     first = _node(target, index, mode.mean, mode.mean[index], spacing)
     nodes = [first]
     for direction in (-1, 1):
-        nodes += _walk_one_way(target, index, first, direction * spacing, nodes)
+        path = _walk_one_way(target, index, first, direction * spacing, nodes)
+        nodes += path
+        if not target.likelihood.unimodal and path:
+            # The ridge can fold. A walk then drops onto another branch, which runs back too.
+            floor = max(node.log_mass for node in nodes) - 2 * _NEGLIGIBLE
+            fold = max(path, key=lambda node: node.surprise * (node.log_mass > floor))
+            if fold.surprise > _SURPRISING and fold.log_mass > floor:
+                nodes += _walk_one_way(target, index, fold, -direction * spacing, nodes, True)
     return nodes
 
 
@@ -147,7 +156,12 @@ def _node(target: Unbounded, index: int, start: Array, center: float, spacing: f
 
 
 def _walk_one_way(
-    target: Unbounded, index: int, node: Node, step: float, known: list[Node]
+    target: Unbounded,
+    index: int,
+    node: Node,
+    step: float,
+    known: list[Node],
+    is_return: bool = False,
 ) -> list[Node]:
     is_bounded = np.isfinite([target.box.lower[index], target.box.upper[index]]).all()
     reach = _BOUNDED_REACH if is_bounded else _REACH
@@ -160,11 +174,11 @@ def _walk_one_way(
         # The regression of the other coordinates on this one is the tangent of the ridge.
         tangent = node.root @ node.root[index] / (node.root[index] @ node.root[index])
         ahead = _node(target, index, node.mean + step * tangent, center + step, step)
-        is_too_far = ahead.surprise > 6 and max(node.log_mass, ahead.log_mass) > peak - 5
+        is_too_far = ahead.surprise > _SURPRISING and max(node.log_mass, ahead.log_mass) > peak - 5
         if is_too_far and abs(step) > shortest:
             step /= 2
             continue
-        if not np.isfinite(ahead.log_mass):
+        if not np.isfinite(ahead.log_mass) or (is_return and _is_covered(ahead.mean, known)):
             break
         falls = ahead.log_mass < min(node.log_mass, peak - _NEGLIGIBLE + 2)
         node, center, peak = ahead, center + step, max(peak, ahead.log_mass)

@@ -11,6 +11,8 @@ from scipy import special
 
 from plinkglm.arrays import BLOCK, Array, blocks
 
+_FITTED_DF = 5.0
+
 
 @dataclass(frozen=True, eq=False)
 class Draws:
@@ -39,6 +41,10 @@ class Draws:
     def take(self, index: Array) -> Draws:
         return Draws(self.points[index], self.log_posterior[index], self.log_weights[index])
 
+    def reweighted(self, weights: Array) -> Draws:
+        with np.errstate(divide="ignore"):
+            return Draws(self.points, self.log_posterior, np.log(weights))
+
     def resample(self, count: int, rng: np.random.Generator) -> Array:
         """Return ``count`` positions, chosen systematically in proportion to the weights."""
         cumulative = np.cumsum(self.weights)
@@ -49,7 +55,7 @@ class Draws:
     def reduced(self, count: int, rng: np.random.Generator) -> Draws:
         """Keep at most about ``count`` points, the heavy ones surely, without bias."""
         if len(self.points) <= count:
-            return self
+            return self.take(np.flatnonzero(self.weights))
         chance = np.minimum(count * self.weights, 1.0)
         index = np.flatnonzero(rng.random(len(chance)) < chance)
         kept = self.take(index)
@@ -101,6 +107,12 @@ class Mixture:
         weights = np.concatenate([share * part.weights for share, part in parts])
         fields = zip(*((part.means, part.roots, part.df) for _, part in parts), strict=True)
         return cls(weights / weights.sum(), *map(np.concatenate, fields))
+
+    def pruned(self, count: int) -> Mixture:
+        """Keep the ``count`` heaviest components."""
+        kept = np.argsort(self.weights)[-count:]
+        weights = self.weights[kept] / self.weights[kept].sum()
+        return Mixture(weights, self.means[kept], self.roots[kept], self.df[kept])
 
     @cached_property
     def _inverse_roots(self) -> Array:
@@ -157,9 +169,8 @@ class Mixture:
         """
         z = self._standardize(draws.points)
         log_density, shares, spread = self._shares(z)
-        own = special.softmax(log_density - log_proposal)
-        wanted = np.minimum(draws.weights, 1 / np.sqrt(len(own)))
-        wanted /= wanted.sum()
+        own = _tamed(special.softmax(log_density - log_proposal))
+        wanted = _tamed(draws.weights)
         ratio = (shares @ wanted + 1 / len(own)) / (shares @ own + 1 / len(own))
         size, excess = z.shape[1], wanted - own
         noise = excess @ excess
@@ -174,14 +185,20 @@ class Mixture:
         means = self.means + self.roots @ _shrink(shift, size * noise)
         return Mixture(weights / weights.sum(), means, self.roots @ root, self.df)
 
+    def recentered(self, points: Array, weights: Array) -> Mixture:
+        """Return a component on each point, with the shape of the one that fits it best."""
+        nearest = self._shares(self._standardize(points))[1].argmax(axis=0)
+        df = np.full(len(points), _FITTED_DF)
+        return Mixture(weights / weights.sum(), points, self.roots[nearest], df)
+
     @classmethod
-    def fit(cls, draws: Draws, count: int, df: float, rng: np.random.Generator) -> Mixture:
+    def fit(cls, draws: Draws, count: int, rng: np.random.Generator) -> Mixture:
         """Fit up to ``count`` components to weighted draws by the EM algorithm."""
         draws = draws.reduced(4000, rng)
         points, size = draws.points, draws.points.shape[1]
-        weights = np.minimum(draws.weights, 1 / np.sqrt(len(points)))
-        weights /= weights.sum()
+        weights, df = _tamed(draws.weights), _FITTED_DF
         ess, center = 1 / (weights @ weights), weights @ points
+        count = int(np.clip(ess / (10 + 6 * size), 1, count))
         root = covariance_root(((points - center).T * weights) @ (points - center))
         mixture = cls.single(center, root, df)
         for _ in range(3):
@@ -209,6 +226,12 @@ class Mixture:
         roots = self.roots @ np.linalg.cholesky(trust * scatter + (1 - trust) * np.eye(size))
         mass += 1 / ess
         return Mixture(mass / mass.sum(), self.means + (self.roots @ shift)[..., 0], roots, self.df)
+
+
+def _tamed(weights: Array) -> Array:
+    """Normalise weights, and cut the largest so that a fit cannot rest on them alone."""
+    weights = np.minimum(weights, weights.sum() / np.sqrt(len(weights)))
+    return weights / weights.sum()
 
 
 def _shrink(estimate: Array, noise: float) -> Array:

@@ -1,7 +1,13 @@
-"""Learn a proposal that covers the posterior, with as few evaluations as it takes."""
+"""Learn a proposal that covers the posterior, with as few evaluations as it takes.
+
+An independence sampler lingers wherever the posterior is far denser than the proposal, so what
+counts is the largest importance weights and not the average fit. The proposal starts from Laplace's
+method, and is corrected, patched or refitted only as far as the weights of its draws demand.
+"""
 
 import numpy as np
 
+from plinkglm.arrays import Array
 from plinkglm.bayes.laplace import laplace_mixture
 from plinkglm.bayes.mixture import Draws, Mixture
 from plinkglm.bayes.target import Unbounded
@@ -10,7 +16,7 @@ from plinkglm.bayes.tempering import temper
 #: Beyond this many parameters a population cannot outline a posterior's shape.
 _MAX_FREE_FORM = 16
 #: Importance efficiencies: one that needs no second look, and one that Laplace's method can keep.
-_GOOD, _FAIR = 0.5, 0.3
+_GOOD, _FAIR = 0.8, 0.3
 #: Up to this many distinct rows, a search of the whole space costs little.
 _FEW_ROWS = 1000
 
@@ -20,34 +26,45 @@ class Proposal:
 
     def __init__(self, target: Unbounded, rng: np.random.Generator) -> None:
         self.target, self.rng = target, rng
-        self.core = laplace_mixture(target)
-        self.samples: list[Draws] = []
-        self.efficiency = 0.0
-        self.is_free_form = False
         likelihood = target.likelihood
         has_groups = any(block.role == "cov_re" for block in likelihood.regression.blocks)
-        self._rows = len(likelihood.distinct_rows) * (30 if has_groups else 1)
+        #: About how many rows' work one evaluation is. A clock would make runs irreproducible.
+        self.cost = 100 + len(likelihood.distinct_rows) * (30 if has_groups else 1)
+        self.is_cheap = self.cost <= _FEW_ROWS
+        self.can_refit = target.size <= _MAX_FREE_FORM
+        self.core = laplace_mixture(target)
+        self.samples: list[Draws] = []
+        #: Kish's effective share of the latest draws.
+        self.efficiency = 0.0
+        #: Whether mass has turned up away from the modes that the climbs found.
+        self.is_rugged = False
+        self._tail_share = 0.06
         self._adjust()
-        if self.can_refit:
-            may_hide_modes = not likelihood.unimodal or bool(target.prior.rivals)
-            if may_hide_modes and (self._rows <= _FEW_ROWS or self.efficiency < _FAIR):
-                self._explore()
-            elif self.efficiency < _FAIR:
-                self.refit()
-
-    @property
-    def can_refit(self) -> bool:
-        return self.target.size <= _MAX_FREE_FORM
+        may_hide_modes = not likelihood.unimodal or bool(target.prior.rivals)
+        is_worth_a_search = self.is_cheap or self.efficiency < _FAIR
+        if may_hide_modes and is_worth_a_search and self.can_refit:
+            self._explore()
+        if self.efficiency < _GOOD or self.is_rugged:
+            self._improve()
 
     @property
     def mixture(self) -> Mixture:
         """The core, with a share of heavy tails that bounds the weights where it is wrong."""
         center, root = self.core.center_and_root()
-        tails = Mixture.single(center, 1.2 * root, 3.0)
-        if not self.is_free_form:
-            return Mixture.blend((0.94, self.core), (0.06, tails))
-        far = Mixture.single(center, 2 * root, 1.5)
-        return Mixture.blend((0.85, self.core), (0.08, tails), (0.07, far))
+        share = self._tail_share
+        parts = [(1 - share, self.core), (share, Mixture.single(center, 1.2 * root, 3.0))]
+        return Mixture.blend(*parts, *[(0.25, self._wide())] * self.is_rugged)
+
+    def _wide(self) -> Mixture:
+        """Return a spread like the default prior's, at two scales, and another around the core."""
+        center, root = self.core.center_and_root()
+        origin, identity = np.zeros(len(center)), np.eye(len(center))
+        narrow = np.where(np.arange(len(center)) == self.target.profiled, 1.0, 0.4)
+        return Mixture.blend(
+            (0.35, Mixture.single(origin, 2 * identity, 3.0)),
+            (0.35, Mixture.single(origin, narrow * identity, 3.0)),
+            (0.3, Mixture.single(center, 2.5 * root, 2.0)),
+        )
 
     def _draw(self, count: int) -> Draws:
         draws = weighted_draws(self.target, self.mixture, count, self.rng)
@@ -59,40 +76,71 @@ class Proposal:
         """Correct the bias of Laplace's method, for as long as that pays."""
         count, before = 300 + 15 * self.target.size, 0.0
         for _ in range(4):
-            log_proposal = self.mixture.logpdf((draws := self._draw(count)).points)
-            self.core = self.core.adjusted(draws, log_proposal)
-            if self.efficiency > _GOOD or (self.efficiency < 1.3 * before and draws.ess > 50):
+            draws = self._draw(count)
+            self.core = self.core.adjusted(draws, self.mixture.logpdf(draws.points))
+            if self.efficiency > _GOOD or (self.efficiency < 2 * before and draws.ess > 50):
                 break
             count, before = min(2 * count, 2000), self.efficiency
 
     def _explore(self) -> None:
         """Look for mass that no climb has found, and refit if there is any."""
-        center, root = self.core.center_and_root()
-        # The default prior's scale, around both the origin and the known mode.
-        vague = Mixture.single(np.zeros(len(center)), 2.5 * np.eye(len(center)), 3.0)
-        wide = Mixture.blend((0.6, vague), (0.4, Mixture.single(center, 5 * root, 2.0)))
-        count = int(np.clip(1e6 // self._rows, 400, 2000))
-        population = temper(self.target, wide, count, self.rng)
-        log_weights = population.log_posterior - self.mixture.logpdf(population.points)
-        typical = np.median(np.concatenate([log_weights, self.samples[-1].log_weights]))
-        if self.efficiency < _FAIR or (log_weights > typical + 3).mean() > 0.002:
-            found = Mixture.fit(population, 8, 5.0, self.rng)
-            self.core, self.is_free_form = Mixture.blend((0.7, found), (0.3, self.core)), True
+        count = int(np.clip(1e6 // self.cost, 400, 2000))
+        population = temper(self.target, self._wide(), count, self.rng)
+        # The pilot draws set the typical ratio, even if the whole population is somewhere else.
+        ratio = self._density_ratio(population, self.samples[-1])
+        if self.efficiency < _FAIR or (ratio > 15).mean() > 0.001:
+            found = Mixture.fit(population, 8, self.rng)
+            self.core, self.is_rugged = Mixture.blend((0.7, found), (0.3, self.core)), True
             self.samples = []
             self._draw(4 * count)
-            self.refit()
 
-    def refit(self) -> None:
-        """Replace the core by a mixture of any shape, fitted to all the draws so far."""
-        self.is_free_form, size = True, self.target.size
+    def learn(self, samples: list[Draws], efficiency: float) -> None:
+        """Improve the mixture after a run with it, whose proposals had this efficiency."""
+        self.samples += samples
+        self.efficiency = efficiency
+        self._improve()
+
+    def _improve(self) -> None:
+        self._tail_share = 0.1
+        if self.can_refit and (self.is_rugged or self.efficiency < _FAIR):
+            self._refit()
+        self._patch()
+
+    def _refit(self) -> None:
+        """Replace most of the core by a mixture of any shape."""
         for attempt in range(6):
             pool, before = Draws.pool(self.samples), self.efficiency
-            components = int(np.clip(pool.ess / (20 + 10 * size), 1, 12))
-            fitted = Mixture.fit(pool, components, 5.0, self.rng)
-            self.core = Mixture.blend((0.85, fitted), (0.15, self.core))
-            self._draw(int(np.clip(1000 / before, 2000, 8000)))
+            fitted = Mixture.fit(pool, 12, self.rng)
+            self.core = Mixture.blend((0.8, fitted), (0.2, self.core)).pruned(28)
+            self._draw(int(np.clip(2e6 / self.cost, 2000, 8000)))
             if self.efficiency > _FAIR or (attempt > 1 and self.efficiency < 1.2 * before):
                 break
+
+    def _patch(self) -> None:
+        """Add components where the weights are largest, and so a chain would linger."""
+        pool = Draws.pool(self.samples).reduced(6000, self.rng)
+        for _ in range(2):
+            excess = np.clip(self._density_ratio(pool, pool) - 1.3, 1e-9, 50)
+            neglected = pool.reweighted(pool.weights * excess)
+            if self.can_refit:
+                patch = Mixture.fit(neglected, 4, self.rng)
+            else:
+                patch = self.core.pruned(12).adjusted(
+                    neglected, pool.log_posterior - pool.log_weights
+                )
+            self.core = Mixture.blend((0.8, self.core), (0.2, patch))
+        # A lone heavy point is all that shows of some region, and too little to fit a shape to.
+        ratio = self._density_ratio(pool, pool)
+        worst = np.argsort(ratio)[-6:]
+        if (worst := worst[ratio[worst] > 6]).size:
+            kernels = self.core.recentered(pool.points[worst], np.log(ratio[worst]))
+            self.core = Mixture.blend((1.0, self.core), (0.02 * len(worst), kernels))
+
+    def _density_ratio(self, draws: Draws, reference: Draws) -> Array:
+        """Return the posterior's density over the mixture's, relative to a reference's median."""
+        mixture, typical = self.mixture, reference.take(reference.resample(101, self.rng))
+        level = np.median(typical.log_posterior - mixture.logpdf(typical.points))
+        return np.exp(np.minimum(draws.log_posterior - mixture.logpdf(draws.points) - level, 50.0))
 
 
 def weighted_draws(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from numbers import Real
+from typing import NamedTuple
 
 import emcee
 import numpy as np
@@ -20,11 +21,9 @@ from plinkglm.parallel import Seed, progress_bar
 
 MAX_RHAT = 1.01
 MAX_ESS = 1_000_000
-#: Below this importance efficiency, gradients are the cheaper way to an effective draw.
-_HOPELESS = 0.04
 #: The default cap, and the most draws that are stored, per effective draw asked for.
 _CAP, _STORED = 50, 5
-_MIN_STEPS, _REFITS = 100, 2
+_MIN_STEPS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,27 +60,48 @@ def sample_posterior(
         max_draws = int(_CAP * max(ess, 400))
     _check_count("max_draws", max_draws, 32, np.inf)
     generator, target = np.random.default_rng(rng), Unbounded(likelihood, prior)
-    walkers = int(np.clip(min(ess, max_draws) // 125, 4, 64))
-    max_steps = int(max_draws // walkers)
     with progress_bar(None, "Sampling", progress) as bar:
-        proposal = Proposal(target, generator)
-        # A short run would hide a mixture's faults, and leaves a longer one within the cap.
-        for attempt in range(_REFITS + 1):
-            if proposal.efficiency < _HOPELESS:
-                break
-            tries = max(int(0.8 / proposal.efficiency), 1)
-            move = IndependenceMove(target, proposal.mixture, tries, generator)
-            run = _Run(move, _start(proposal, walkers), bar)
-            patience = max(int(6 * ess / walkers), 12 * _MIN_STEPS)
-            samples = run.converge(ess, max_steps, patience)
-            if samples.converged or max_steps <= patience:
-                return samples
-            proposal.samples += move.batches
-            proposal.efficiency = move.importance_ess / move.proposed
-            if attempt == _REFITS or not proposal.can_refit:
-                break
-            proposal.refit()
-        return _warm_up_hamiltonian(proposal, walkers, bar).converge(ess, max_steps, np.inf)
+        proposal, goal = Proposal(target, generator), _Goal(ess, max_draws)
+        samples = _sample_independently(proposal, goal, bar)
+        return samples or _warm_up_hamiltonian(proposal, goal, bar).converge(goal)
+
+
+class _Goal(NamedTuple):
+    ess: float
+    max_draws: float
+
+    def walkers(self, length: int) -> int:
+        """Return how many chains can each have this effective length, which R-hat needs."""
+        return int(np.clip(min(self) // length, 4, 64))
+
+
+def _sample_independently(proposal: Proposal, goal: _Goal, bar: tqdm) -> Samples | None:
+    """Run the independence move, or return None once gradients look the cheaper way."""
+    ess = max(goal.ess, 800)
+    # What a Hamiltonian run would cost, in evaluations: some 15 gradients per effective draw, and
+    # more on rough ground, each as dear as two evaluations and a call as dear as 1,500 rows.
+    budget = ess * (50 if proposal.is_rugged else 15) * (2 + 1500 / proposal.cost)
+    # Where it costs little, extra proposals are insurance against a part that is still unseen.
+    effort = 4 if proposal.is_rugged and proposal.is_cheap else 1
+    attempts = 3 if proposal.can_refit else 2
+    for attempt in range(attempts):
+        # In many dimensions, a pilot run sees too few of the large weights.
+        if (
+            ess * (4 if proposal.can_refit else 4 / proposal.efficiency)
+            > budget * proposal.efficiency
+        ):
+            break
+        tries = round(effort * 1.1 / proposal.efficiency)
+        walkers = goal.walkers(62 if proposal.efficiency > 0.88 else 125)
+        move = IndependenceMove(proposal.target, proposal.mixture, tries, proposal.rng)
+        # A slow run has at least found what the mixture lacks, and a fresh one can be quicker.
+        patience = budget / tries if attempt == attempts - 1 else 6 * ess
+        samples = _Run(move, _start(proposal, walkers), bar).converge(goal, patience)
+        if samples.converged or goal.max_draws <= patience:
+            return samples
+        proposal.learn(move.batches, move.importance_ess / move.proposed)
+        budget, effort = budget - move.proposed / 2, max(effort, 2)
+    return None
 
 
 def _check_count(argument: str, value: float, least: float, most: float) -> None:
@@ -129,21 +149,26 @@ class _Run:
             self.bar.update((batch.stop - batch.start) * self.walkers)
         return chains
 
-    def converge(self, ess: float, max_steps: int, patience: float) -> Samples:
-        """Run to convergence, to ``max_steps``, or until more than ``patience`` steps look due."""
-        kept = np.empty((0, *self.state.coords.shape))
-        goal, thin = max(int(1.8 * ess / self.walkers), _MIN_STEPS), 1
-        most_kept = max(_STORED * ess / self.walkers, 5 * _MIN_STEPS)
+    def converge(self, goal: _Goal, patience: float = np.inf) -> Samples:
+        """Run to convergence, to the cap, or until more than ``patience`` draws look due."""
+        kept, thin = np.empty((0, *self.state.coords.shape)), 1
+        steps = max(int(1.8 * goal.ess / self.walkers), _MIN_STEPS)
+        max_steps = int(goal.max_draws // self.walkers)
+        most_kept = max(_STORED * goal.ess / self.walkers, 5 * _MIN_STEPS)
         while True:
-            goal = min(goal, max_steps)
-            while goal / thin > most_kept and len(kept) >= _MIN_STEPS:
+            steps = min(steps, max_steps)
+            if steps / thin > most_kept:
                 kept, thin = kept[::-2][::-1], 2 * thin
-            more = self.advance((goal // thin - len(kept)) * thin)
+            more = self.advance((steps // thin - len(kept)) * thin)
             kept = np.concatenate([kept, more[thin - 1 :: thin]])
-            samples, shortfall = self._assess(kept, ess)
-            if samples.converged or goal == max_steps or goal * shortfall > patience:
+            samples, shortfall = self._assess(kept, goal.ess)
+            if (
+                samples.converged
+                or steps == max_steps
+                or steps * self.walkers * shortfall > patience
+            ):
                 return samples
-            goal = int(goal * np.clip(1.1 * shortfall, 1.15, 2.0))
+            steps = int(steps * np.clip(1.1 * shortfall, 1.15, 2.0))
 
     def _assess(self, chains: Array, ess: float) -> tuple[Samples, float]:
         """Return the samples, and about how many times longer the run has to be."""
@@ -159,10 +184,10 @@ class _Run:
         return samples, float(np.nan_to_num(shortfall, nan=1e3))
 
 
-def _warm_up_hamiltonian(proposal: Proposal, walkers: int, bar: tqdm) -> _Run:
+def _warm_up_hamiltonian(proposal: Proposal, goal: _Goal, bar: tqdm) -> _Run:
     jumps = IndependenceMove(proposal.target, proposal.mixture, 1, proposal.rng)
     move = HamiltonianMove(jumps, *proposal.core.center_and_root())
-    run = _Run(move, _start(proposal, walkers), bar)
+    run = _Run(move, _start(proposal, goal.walkers(125)), bar)
     run.advance(10, tune=True)
     for steps in (20, 30):
         move.reshape(run.advance(steps, tune=True))

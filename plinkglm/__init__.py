@@ -14,6 +14,7 @@ from plinkglm.links import octile_kurtosis, octile_skewness, wasserstein
 from plinkglm.models.double import DoubleGLM
 from plinkglm.models.glm import PowerLinkGLM
 from plinkglm.models.mixed import PowerLinkGLMM
+from plinkglm.selection import compare, compare_links, stepwise
 
 __all__ = [
     "BoundaryWarning",
@@ -26,11 +27,14 @@ __all__ = [
     "PowerLinkGLMM",
     "Priors",
     "__version__",
+    "compare",
+    "compare_links",
     "datasets",
     "distributions",
     "links",
     "metrics",
     "octile_kurtosis",
     "octile_skewness",
+    "stepwise",
     "wasserstein",
 ]

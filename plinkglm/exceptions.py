@@ -7,10 +7,15 @@ clause or a warning filter written for statsmodels keeps working.
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 from statsmodels.tools import sm_exceptions
 
 ConvergenceWarning = sm_exceptions.ConvergenceWarning
+
+_collected: ContextVar[list[Warning] | None] = ContextVar("collected", default=None)
 
 
 class InputError(ValueError):
@@ -31,8 +36,25 @@ class BoundaryWarning(sm_exceptions.ModelWarning):
 
 def warn(message: str, category: type[Warning]) -> None:
     """Issue a warning that points at the user's line, however deep the call."""
+    if (collected := _collected.get()) is not None:
+        collected.append(category(message))
+        return
     package = os.path.dirname(__file__) + os.sep
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[Warning]]:
+    """Gather this thread's calls of `warn` in a list, and issue none of them.
+
+    `warnings.catch_warnings` would change the filters of every thread.
+    """
+    collected: list[Warning] = []
+    token = _collected.set(collected)
+    try:
+        yield collected
+    finally:
+        _collected.reset(token)

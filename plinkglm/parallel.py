@@ -1,8 +1,11 @@
 """Parallel work, seeds and progress bars."""
 
+import hashlib
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, TypeAlias, TypeVar
 
@@ -18,6 +21,7 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _QUIET_SECONDS = 2.0
+_inside_task = ContextVar("inside_task", default=False)
 
 
 def spawn_seeds(rng: Seed, count: int) -> list[np.random.SeedSequence]:
@@ -26,9 +30,19 @@ def spawn_seeds(rng: Seed, count: int) -> list[np.random.SeedSequence]:
     return np.random.SeedSequence(entropy.tolist()).spawn(count)
 
 
+def named_seed(root: np.random.SeedSequence, *names: object) -> np.random.SeedSequence:
+    """Return a stream that depends on the names, and not on which other streams are asked for."""
+    digest = hashlib.sha256(repr([str(name) for name in names]).encode()).digest()
+    key = np.frombuffer(digest, "<u4", count=4).tolist()
+    return np.random.SeedSequence(root.entropy, spawn_key=(*root.spawn_key, *key))
+
+
 def progress_bar(total: int | None, description: str, progress: bool | None) -> tqdm:
-    """Return a bar to use in a ``with`` block. ``progress=None`` shows it only on long runs."""
-    automatic = progress is None
+    """Return a bar to use in a ``with`` block.
+
+    ``progress=None`` shows it only on long runs, and never inside a task of `run_tasks`.
+    """
+    automatic = progress is None and not _inside_task.get()
     return tqdm(
         total=total,
         desc=description,
@@ -45,25 +59,48 @@ def run_tasks(
     n_jobs: int | None = None,
     progress: bool | None = None,
     description: str = "",
+    on_result: Callable[[Result], None] | None = None,
 ) -> list[Result]:
     """Return ``[function(task) for task in tasks]``, computed through joblib.
 
     ``n_jobs=None`` is one process, unless `joblib.parallel_config` says otherwise. BLAS runs on
     one thread, so that sums are taken in the same order, and results are the same to the last
-    bit, for any ``n_jobs``.
+    bit, for any ``n_jobs``. ``on_result`` is called here, with each result as it arrives; joblib's
+    old "multiprocessing" backend cannot do that.
 
     >>> run_tasks(abs, [-2, 1])
     [2, 1]
     """
-    calls = [joblib.delayed(_on_one_thread)(function, task) for task in tasks]
+    calls = [joblib.delayed(_Call(function, *numbered))() for numbered in enumerate(tasks)]
+    return_as = "list" if on_result is None else "generator_unordered"
+    results = {}
     # The outer limit keeps a thread that ends its task from lifting the limit of the others.
     with progress_bar(len(calls), description, progress) as bar, _one_blas_thread():
-        return _ParallelWithBar(bar, n_jobs=n_jobs)(calls)
+        for position, result in _ParallelWithBar(bar, n_jobs=n_jobs, return_as=return_as)(calls):
+            results[position] = result
+            if on_result is not None:
+                on_result(result)
+    return [results[position] for position in range(len(calls))]
 
 
-def _on_one_thread(function: Callable[[Task], Result], task: Task) -> Result:
-    with _one_blas_thread():
-        return function(task)
+@dataclass(frozen=True, eq=False, repr=False)
+class _Call:
+    """A task with its arguments inside.
+
+    The Dask backend would store a large argument on one worker alone, and lose it with that worker.
+    """
+
+    function: Callable[[Any], Any]
+    position: int
+    task: Any
+
+    def __call__(self) -> tuple[int, Any]:
+        token = _inside_task.set(True)
+        try:
+            with _one_blas_thread():
+                return self.position, self.function(self.task)
+        finally:
+            _inside_task.reset(token)
 
 
 def _one_blas_thread() -> AbstractContextManager:

@@ -1,0 +1,129 @@
+"""A model with the way to fit it, which is what a worker is sent."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from plinkglm.design import Inputs
+from plinkglm.design.columns import listing
+from plinkglm.design.formula import parse
+from plinkglm.design.table import Table
+from plinkglm.exceptions import InputError, collected_warnings
+from plinkglm.models.base import Model
+from plinkglm.models.double import DoubleGLM
+from plinkglm.models.fitted import Fitted
+from plinkglm.models.glm import PowerLinkGLM
+from plinkglm.models.mixed import PowerLinkGLMM
+from plinkglm.parallel import Seed
+
+_METHODS = {"ml": "fit", "mode": "fit_regularized", "bayes": "fit_bayes"}
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    """A model, apart from its prepared likelihood, and a call that fits it."""
+
+    kind: type[Model]
+    inputs: Inputs
+    model_options: dict[str, Any]
+    #: The name of the model's method, and its arguments.
+    method: str
+    options: dict[str, Any]
+
+    @classmethod
+    def of(
+        cls,
+        source: Any,
+        data: Any = None,
+        method: str | None = None,
+        options: Mapping[str, Any] | None = None,
+        namespace: Mapping[str, Any] | None = None,
+    ) -> Recipe:
+        """Read a formula with its data, a model, or a fit, whose own call is then repeated.
+
+        ``options`` may mix arguments of ``from_formula`` with those of the fitting method.
+        """
+        if method is not None and str(method).lower() not in _METHODS:
+            raise InputError(f"method must be one of {listing(_METHODS)}, but it is {method!r}.")
+        options, name = dict(options or {}), _METHODS[(method or "ml").lower()]
+        accepted: list[str] = []
+        if isinstance(source, str):
+            build = _kind_of(source, options).from_formula
+            accepted = list(inspect.signature(build).parameters)[2:]
+            given = {key: options.pop(key) for key in accepted if key in options}
+            source = build(source, data, **given, eval_env=namespace or {})
+        elif data is not None:
+            raise InputError(
+                f"data goes with a formula, but the first argument is a {type(source).__name__}. "
+                "After a model or a fit, pass the other arguments by name."
+            )
+        elif isinstance(source, Fitted):
+            own, repeated = source._recipe  # type: ignore[attr-defined]
+            if method is None or own == name:
+                name, options = own, repeated | options
+            options.pop("progress", None)
+            source = source.model
+        if not isinstance(source, Model):
+            raise InputError(
+                f"Pass a formula, or a model or fit from plinkglm, not {type(source).__name__}."
+            )
+        known = inspect.signature(getattr(source, name)).parameters
+        if unknown := [key for key in options if key not in known]:
+            raise InputError(
+                f"{unknown[0]!r} is no option of {type(source).__name__} or of its {name}(). "
+                f"The options are {', '.join([*accepted, *known])}."
+            )
+        return cls(type(source), source.inputs, source._options, name, options)
+
+    @property
+    def is_bayesian(self) -> bool:
+        return self.method == "fit_bayes"
+
+    def with_options(self, **model_options: Any) -> Recipe:
+        """Return the recipe of the same model with, say, another link."""
+        return replace(self, model_options=self.model_options | model_options)
+
+    def for_scoring(self) -> Recipe:
+        """Leave out the user's frame and the choice of covariance, which no score depends on."""
+        inputs = replace(self.inputs, source=Table.of_length(0))
+        options = {key: value for key, value in self.options.items() if not key.startswith("cov_")}
+        return replace(self, inputs=inputs, options=options)
+
+    def model(self) -> Any:
+        return self.kind._from_inputs(self.inputs, **self.model_options)
+
+    def fit(self, rng: Seed = None) -> Any:
+        options = self.options | ({"rng": rng} if self.is_bayesian else {})
+        return getattr(self.model(), self.method)(**options)
+
+
+def _kind_of(formula: str, options: Mapping[str, Any]) -> Any:
+    if parse(formula).random or "groups" in options:
+        return PowerLinkGLMM
+    continuous = {"family", "dispersion_formula", "dispersion_link"} & options.keys()
+    return DoubleGLM if continuous else PowerLinkGLM
+
+
+class Attempt(NamedTuple):
+    """What a function returned, or the error that it raised, and the warnings that it gave."""
+
+    value: Any
+    error: Exception | None
+    warnings: list[Warning]
+
+    @property
+    def reason(self) -> str:
+        """The error as text, or nothing."""
+        return "" if self.error is None else f"{type(self.error).__name__}: {self.error}"
+
+
+def attempt(function: Any, /, *args: Any, **kwargs: Any) -> Attempt:
+    """Call one of many functions, whose failure must not end the others."""
+    with collected_warnings() as warnings:
+        try:
+            return Attempt(function(*args, **kwargs), None, warnings)
+        except Exception as error:
+            return Attempt(None, error, warnings)

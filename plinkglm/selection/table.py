@@ -1,0 +1,104 @@
+"""The table of a comparison: a row for each fit, best first."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from plinkglm.bayes.criteria import loo_difference
+from plinkglm.exceptions import InputError
+from plinkglm.metrics import METRICS
+from plinkglm.models.binary import BinaryModel
+from plinkglm.models.posterior import Posterior
+
+#: Above this Pareto shape, a unit's leave-one-out term is not reliable.
+_PARETO_LIMIT = 0.7
+_BAYESIAN = ["WAIC", "DIC", "EAIC", "EBIC", "IC", "p_LOO", "max_pareto_k"]
+_COLUMNS = [
+    *["log_loss", "delta_log_loss", "delta_log_loss_se"],
+    *["LOO", "delta_LOO", "delta_LOO_se", *_BAYESIAN],
+    *["aic_restricted", "delta_aic_restricted", "llf_restricted"],
+    *["aic", "delta_aic", "bic", "llf", "n_params"],
+    *["alpha", "alpha_lower", "alpha_upper", "skewness", "kurtosis"],
+    *["rmse", "brier", "AUC", "average_precision", "threshold", *METRICS],
+    *["alpha_at_bound", "is_singular", "converged", "note", "error"],
+]
+_RANKINGS = ("log_loss", "LOO", "aic_restricted", "aic")
+
+
+class Comparison(pd.DataFrame):
+    """A DataFrame with a row for each model, which also keeps the fits.
+
+    Attributes
+    ----------
+    fits : dict
+        Each fit by the label of its row, in the order of the table as it was returned. A model
+        that could not be fitted has a row, but no entry here.
+    """
+
+    _metadata = ["fits"]  # noqa: RUF012
+    fits: Mapping[Any, Any] = {}
+
+    @property
+    def _constructor(self) -> type[Comparison]:
+        return Comparison
+
+    @property
+    def best(self) -> Any:
+        """The fit in the first row, also after the table has been sorted or filtered."""
+        if not len(self) or self.index[0] not in self.fits:
+            raise InputError("The first row of this table has no fit. Look one up in `fits`.")
+        return self.fits[self.index[0]]
+
+
+def describe(fit: Any, unit: str | None) -> dict[str, Any]:
+    """Return the entries of a fit's row that do not depend on the other fits."""
+    row = {"n_params": len(fit.model.param_names), "converged": fit.converged, "notes": []}
+    if isinstance(fit, Posterior):
+        criteria = fit._criteria(unit)
+        row |= {name: criteria.table[name] for name in ["LOO", *_BAYESIAN]}
+        row["criteria"] = criteria
+        if poor := criteria.count[criteria.pareto_k > _PARETO_LIMIT].sum():
+            row["notes"].append(
+                f"LOO is unreliable for {poor:g} of {criteria.count.sum():g} units "
+                f"(Pareto k above {_PARETO_LIMIT}); cv= refits instead."
+            )
+    else:
+        row |= {name: getattr(fit, name) for name in ("aic", "bic", "llf")}
+        row |= {f: getattr(fit, f) for f in ("alpha_at_bound", "is_singular") if hasattr(fit, f)}
+        if getattr(fit, "reml", False):
+            row["llf_restricted"] = fit.llf_restricted
+            row["aic_restricted"] = 2 * (row["n_params"] - fit.llf_restricted)
+        elif fit.method != "Maximum likelihood":
+            row["notes"].append(f"{fit.method}: llf is not at its maximum.")
+    if isinstance(fit.model, BinaryModel):
+        shape = fit.shape_diagnostics()
+        ends = shape.loc["alpha", ["lower", "upper"]] if fit.model.link.alpha is None else None
+        row |= shape["estimate"].to_dict()
+        row["alpha_lower"], row["alpha_upper"] = (np.nan, np.nan) if ends is None else ends
+    return row
+
+
+def tabulate(rows: Mapping[Any, dict[str, Any]], fits: Mapping[Any, Any], name: str) -> Comparison:
+    """Add each row's distance from the best, and sort. Rows that failed come last."""
+    criteria = {label: row["criteria"] for label, row in rows.items() if "criteria" in row}
+    if criteria:
+        best = min(criteria.values(), key=lambda each: each.table["LOO"])
+        for label, own in criteria.items():
+            rows[label]["delta_LOO"], rows[label]["delta_LOO_se"] = loo_difference(own, best)
+    entries = [{"error": "", "note": " ".join(row.get("notes", []))} | row for row in rows.values()]
+    table = pd.DataFrame(entries, pd.Index(list(rows), name=name, tupleize_cols=False))
+    if "aic" in table:
+        column = "aic_restricted" if "aic_restricted" in table else "aic"
+        table[f"delta_{column}"] = table[column] - table[column].min()
+    table["converged"] = table.get("converged", False)
+    for flag in table.columns.intersection(["alpha_at_bound", "is_singular", "converged"]):
+        table[flag] = table[flag].eq(True)
+    keys = [column for column in _RANKINGS if column in table]
+    table = table.sort_values(keys, kind="stable")
+    comparison = Comparison(table[[column for column in _COLUMNS if column in table]])
+    comparison.fits = {label: fits[label] for label in table.index if label in fits}
+    return comparison

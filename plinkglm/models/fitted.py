@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,8 @@ import pandas as pd
 from plinkglm.arrays import BLOCK, Array, Index, Rows, blocks
 from plinkglm.design import NewRows
 from plinkglm.exceptions import InputError
+from plinkglm.models.doses import effective_doses
+from plinkglm.models.margins import Margins
 from plinkglm.models.prediction import Prediction
 from plinkglm.models.quantities import Estimate, Quantity, check_level
 from plinkglm.models.summary import Summary
@@ -39,6 +42,10 @@ class Fitted(ABC):
     @abstractmethod
     def _infer(self, quantity: Quantity, alpha: float) -> Estimate:
         """Estimate a quantity, with an interval at the significance level ``alpha``."""
+
+    @abstractmethod
+    def _covariance(self, quantity: Quantity) -> Array:
+        """Return the covariance of a quantity whose expansion is on its own scale."""
 
     @abstractmethod
     def summary(self, alpha: float = 0.05) -> Summary:
@@ -111,6 +118,96 @@ class Fitted(ABC):
             return Estimate(*table)
 
         return Prediction(estimate, new.index)
+
+    def get_margeff(
+        self,
+        at: str = "overall",
+        method: str = "dydx",
+        atexog: Any = None,
+        dummy: bool = False,
+        count: bool = False,
+        *,
+        variables: str | Sequence[str] | None = None,
+    ) -> Margins:
+        """Return each variable's effect on the mean, through all the terms that it enters.
+
+        A number's effect is ``d mean / dx``. A factor's is the change in the mean from its
+        reference to each other level. Errors allow for an estimated alpha, and random effects are
+        integrated out.
+
+        Parameters
+        ----------
+        at : {"overall", "mean", "median", "zero", "all"}
+            Average the rows' effects, counting weights and trials; or evaluate them at the
+            variables' means, medians or zero, with factors at their shares, their most common
+            level or their reference; or keep the effects of every row.
+        method : {"dydx", "eyex", "dyex", "eydx"}
+            ``ey`` takes the log of the mean, and ``ex`` the log of each number that has a slope.
+        atexog : mapping, optional
+            Values at which to hold some variables, as in ``{"age": 40, "sex": "f"}``.
+        dummy : bool
+            For a number that is only 0 or 1, give the change from 0 to 1.
+        count : bool
+            For other whole numbers from 0, give half the change from ``x - 1`` to ``x + 1``.
+        variables : str or list of str, optional
+            The variables whose effects are wanted; by default, all.
+
+        Returns
+        -------
+        Margins
+
+        Examples
+        --------
+        >>> import plinkglm as plg
+        >>> beetles = plg.datasets.load_beetles()
+        >>> fit = plg.PowerLinkGLM.from_formula("killed + survived ~ logdose", beetles).fit()
+        >>> effects = fit.get_margeff()
+        >>> effects.names, effects.margeff.round(2)
+        (['logdose'], array([4.]))
+        """
+        return Margins(self, at, method, atexog, dummy, count, variables)
+
+    def effective_dose(
+        self,
+        variable: str | None = None,
+        levels: float | Sequence[float] = 0.5,
+        *,
+        atexog: Any = None,
+        bounds: tuple[float, float] | None = None,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """Return the values ``x`` of a variable that solve ``mean(x) = level``, with intervals.
+
+        Parameters
+        ----------
+        variable : str, optional
+            The dose, as the data name it. It may be left out if the model has one number.
+        levels : float or list of float
+            Probabilities, or values of a continuous response's mean.
+        atexog : mapping, optional
+            Values of other variables. The rest are at their means, and factors at their shares.
+        bounds : (float, float), optional
+            Where to look. By default all crossings within the data's range are reported or, if
+            there is none, the nearest one outside it.
+        alpha : float
+            The intervals have level ``1 - alpha``.
+
+        Returns
+        -------
+        DataFrame
+            A row per crossing, indexed by level: ``dose``, ``se``, ``lower``, ``upper`` and a
+            ``note`` such as "rising". A level that is never reached has NaN, and a note that says
+            how far the mean goes. An end that the data do not bound is infinite.
+
+        Examples
+        --------
+        >>> import plinkglm as plg
+        >>> beetles = plg.datasets.load_beetles()
+        >>> fit = plg.PowerLinkGLM.from_formula("killed + survived ~ logdose", beetles).fit()
+        >>> fit.effective_dose("logdose", [0.5, 0.9])["dose"].round(2).tolist()
+        [1.78, 1.83]
+        """
+        return effective_doses(self, variable, levels, atexog, bounds, alpha)
 
     @cached_property
     def fittedvalues(self) -> Any:

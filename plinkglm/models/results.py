@@ -173,6 +173,10 @@ class Results(Pictures, LikelihoodModelResults):
             return Estimate(value, *delta_interval(expansion, self._cov_theta, z))
         return Estimate(value, *profile_interval(quantity.expand, profile, z))
 
+    def _covariance(self, quantity: Quantity) -> Array:
+        jacobian = quantity.expand(self._thetas[0]).jacobian
+        return jacobian @ self._cov_theta @ jacobian.T
+
     def get_influence(self) -> Influence:
         """Return each row's leverage, studentised residual, Cook's distance and DFBETAS.
 

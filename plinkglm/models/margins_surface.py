@@ -1,0 +1,225 @@
+"""A model's mean as a function of a few *indices*, each of which is linear in a row's features.
+
+The indices are the linear predictor, the log scale, the variance of the random effects and
+``log alpha``. All that is nonlinear in ``theta`` lies in the features' *loadings*, which cost
+nothing per row. So the effects of all variables, and their derivatives in all parameters, follow
+from one evaluation of the link at each row.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from plinkglm.arrays import Array, Rows
+from plinkglm.distributions.power import log_cdf_terms, log_sf_terms
+from plinkglm.likelihoods.binary_regression import BinaryRegression
+from plinkglm.likelihoods.double.regression import DoubleRegression
+from plinkglm.likelihoods.heteroskedastic import HeteroskedasticRegression
+from plinkglm.likelihoods.mixed.average import average
+from plinkglm.likelihoods.mixed.regression import MixedRegression
+from plinkglm.likelihoods.protocol import Regression
+
+
+class Height(NamedTuple):
+    """The mean or its log, with its derivatives in the indices, elementwise."""
+
+    value: Array
+    first: Sequence[Array]
+    #: ``second[j][k]``, for each index ``j`` that a covariate can move. Empty unless asked for.
+    second: Sequence[Sequence[Array]] = ()
+
+
+class Route(NamedTuple):
+    """The index that a design enters, and the map from its columns to that index's features."""
+
+    index: int  # type: ignore[assignment]
+    matrix: Array
+
+
+class Surface(ABC):
+    """The mean of a regression, or its log, over its indices."""
+
+    #: By the design's name in `Rows`. The design of the random effects enters by the products of
+    #: all pairs of its columns.
+    routes: dict[str, Route]
+
+    def __init__(self, regression: Any, log: bool) -> None:
+        self.regression, self.log = regression, log
+
+    @abstractmethod
+    def features(self, rows: Rows) -> list[Array]:
+        """Return each index's features, ``(d, n)``, or ``(d, 1)`` if no row differs."""
+
+    @abstractmethod
+    def loadings(self, thetas: Array) -> list[Array]:
+        """Return each index's loadings, ``(m, d)``."""
+
+    @abstractmethod
+    def height(self, indices: Sequence[Array], curved: bool = False) -> Height:
+        """Evaluate the surface; if ``curved``, with second derivatives."""
+
+
+def surface_of(regression: Regression, log: bool) -> Surface:
+    """Return the surface of a model's mean, or of its log."""
+    if isinstance(regression, MixedRegression):
+        return _Averaged(regression, log)
+    if isinstance(regression, DoubleRegression):
+        return _Continuous(regression, log)
+    if isinstance(regression, HeteroskedasticRegression):
+        return _Scaled(regression, log)
+    return _Binary(regression, log)
+
+
+_ONE = np.ones((1, 1))
+
+
+def _predictor_routes(matrix: Array, n_features: int) -> dict[str, Route]:
+    """Route the design to the first features, and the offset to the last."""
+    padded = np.pad(matrix, [(0, 0), (0, n_features - len(matrix))])
+    return {"exog": Route(0, padded), "offset": Route(0, np.eye(1, n_features, n_features - 1))}
+
+
+class _Binary(Surface):
+    """The indices are the baseline's argument and ``log alpha``."""
+
+    regression: BinaryRegression
+
+    def __init__(self, regression: Any, log: bool) -> None:
+        super().__init__(regression, log)
+        self.routes = _predictor_routes(regression.whitening.matrix, regression.n_features)
+
+    def features(self, rows: Rows) -> list[Array]:
+        return [self.regression.features(rows), _ONE]
+
+    def loadings(self, thetas: Array) -> list[Array]:
+        regression = self.regression
+        predictor = regression.loadings(thetas, regression.anchor(thetas))
+        return [predictor, regression.log_alpha(thetas)[:, None]]
+
+    def height(self, indices: Sequence[Array], curved: bool = False) -> Height:
+        (z, log_alpha), family = indices, self.regression.family
+        event = log_sf_terms if family.reverse else log_cdf_terms
+        terms = event(family.baseline, z, np.exp(log_alpha), order=1 + curved)
+        if self.log:
+            return Height(terms.value, [terms.z, terms.a], [[terms.zz, terms.za]] * curved)
+        p = np.exp(terms.value)
+        rates = [terms.z, terms.a]
+        if curved:
+            rates += [terms.zz + terms.z * terms.z, terms.za + terms.z * terms.a]
+        slopes = [p * rate for rate in rates]
+        if not p.all():
+            for slope in slopes:  # The rates may have overflowed where p has underflowed.
+                slope[p == 0] = 0.0
+        return Height(p, slopes[:2], [slopes[2:]] * curved)
+
+
+class _Scaled(Surface):
+    """The argument is ``predictor * exp(-log scale) + shift``; ``log alpha`` comes last."""
+
+    regression: HeteroskedasticRegression
+
+    def __init__(self, regression: HeteroskedasticRegression, log: bool) -> None:
+        super().__init__(regression, log)
+        self.plain = _Binary(regression.plain, log)
+        self.routes = self.plain.routes | {"exog_scale": Route(1, regression.scaling.matrix)}
+
+    def features(self, rows: Rows) -> list[Array]:
+        cut = self.regression.plain.n_features
+        return [*np.split(self.regression.features(rows), [cut]), _ONE, _ONE]
+
+    def loadings(self, thetas: Array) -> list[Array]:
+        regression = self.regression
+        loadings = regression.loadings(thetas, regression.anchor(thetas))
+        parts = np.split(loadings, [regression.plain.n_features, -1], axis=1)
+        return [*parts, regression.log_alpha(thetas)[:, None]]
+
+    def height(self, indices: Sequence[Array], curved: bool = False) -> Height:
+        predictor, minus_log_scale, shift, log_alpha = indices
+        inverse_scale = np.exp(minus_log_scale)
+        scaled = predictor * inverse_scale
+        value, (by_z, by_alpha), bends = self.plain.height([scaled + shift, log_alpha], curved)
+        first = [by_z * inverse_scale, by_z * scaled, by_z, by_alpha]
+        if not curved:
+            return Height(value, first)
+        zz, za = bends[0]
+        along = [zz * inverse_scale, zz * scaled + by_z, zz, za]
+        second = [[bend * rate for bend in along] for rate in (inverse_scale, scaled)]
+        second[1][0] = second[0][1]
+        return Height(value, first, second)
+
+
+class _Averaged(Surface):
+    """The argument, the variance that the random effects add to it, and ``log alpha``."""
+
+    regression: MixedRegression
+    #: The quadrature's relative error, and the relative step that differences its results.
+    _TOLERANCE, _STEP = 1e-10, 1e-4
+
+    def __init__(self, regression: MixedRegression, log: bool) -> None:
+        super().__init__(regression, log)
+        self.fixed = _Binary(regression.fixed, log)
+        pairs = np.eye(regression.covariance.dimension**2)
+        self.routes = self.fixed.routes | {"exog_re": Route(1, pairs)}
+
+    def features(self, rows: Rows) -> list[Array]:
+        return [self.regression.fixed.features(rows), np.asarray(rows.exog_re).T, _ONE]
+
+    def loadings(self, thetas: Array) -> list[Array]:
+        predictor, log_alpha = self.fixed.loadings(thetas)
+        stretch = self.regression.anchor(thetas).stretch[0, :, None, None]
+        root = stretch * self.regression.root(thetas)
+        return [predictor, (root @ root.mT).reshape(len(thetas), -1), log_alpha]
+
+    def height(self, indices: Sequence[Array], curved: bool = False) -> Height:
+        z, variance, log_alpha = indices
+        family, sd = self.regression.fixed.family, np.sqrt(np.maximum(variance, 0.0))
+        flat = (np.broadcast_to(part, z.shape).ravel() for part in (z, sd, np.exp(log_alpha)))
+        below, above, slopes = average(family.baseline, *flat, self._TOLERANCE, slopes=True)
+        event, other = (above, below) if family.reverse else (below, above)
+        slopes *= family.sign * np.exp(other if self.log else event + other)[:, None]
+        by_z, by_sd, by_alpha = slopes.T.reshape(3, *z.shape)
+        first = [by_z, _ratio(by_sd, 2 * sd), by_alpha]
+        value = (event if self.log else np.exp(event)).reshape(z.shape)
+        if not curved:
+            return Height(value, first)
+        along_z = self._differenced(indices, 0, self._STEP * np.sqrt(1 + z * z / 100))
+        _, *along_variance = self._differenced(indices, 1, self._STEP * variance)
+        return Height(value, first, [along_z, [along_z[1], *along_variance]])
+
+    def _differenced(self, indices: Sequence[Array], moved: int, step: Array) -> list[Array]:
+        behind, ahead = (
+            self.height([u + side if j == moved else u for j, u in enumerate(indices)]).first
+            for side in (-step, step)
+        )
+        return [_ratio(b - a, 2 * step) for a, b in zip(behind, ahead, strict=True)]
+
+
+def _ratio(top: Array, bottom: Array) -> Array:
+    """Divide. A variance of zero is stationary in theta, so a slope in it counts for nothing."""
+    return np.where(bottom > 0, top / bottom, 0.0)
+
+
+class _Continuous(Surface):
+    """The only index is the linear predictor of the mean."""
+
+    regression: DoubleRegression
+
+    def __init__(self, regression: DoubleRegression, log: bool) -> None:
+        super().__init__(regression, log)
+        matrix = regression.mean.unit * regression.mean.whitening.matrix
+        self.routes = _predictor_routes(matrix, len(matrix) + 1)
+
+    def features(self, rows: Rows) -> list[Array]:
+        return [np.vstack([self.regression.mean.features(rows.exog), self.regression.base(rows)])]
+
+    def loadings(self, thetas: Array) -> list[Array]:
+        return [np.column_stack([self.regression.split(thetas)[0], np.ones(len(thetas))])]
+
+    def height(self, indices: Sequence[Array], curved: bool = False) -> Height:
+        (eta,), link = indices, self.regression.mean.link
+        mean = link.inverse(eta)
+        slope = link.slope(eta, mean) / (mean if self.log else np.ones_like(mean))
+        second = [[slope * (link.bend(eta) - self.log * slope)]] if curved else []
+        return Height(np.log(np.abs(mean)) if self.log else mean, [slope], second)

@@ -129,11 +129,15 @@ class Checks(Fitted):
         >>> bool(fit.quantile_residuals(rng=1).abs().max() < 2)
         True
         """
-        rows, rng = self.model.inputs.rows, np.random.default_rng(rng)
+        values = self._quantile_residuals(np.random.default_rng(rng))[0]
+        return self._per_row(values, residuals.observations(self.model.inputs.rows))
+
+    def _quantile_residuals(self, rng: np.random.Generator) -> tuple[Array, Draws]:
+        """Return the residuals, and the draws under which they are standard normal."""
+        rows = self.model.inputs.rows
         mixed = rows.groups is not None
         draws = self._given_effects(self._center, rng) if mixed else self._residual_draws
-        values = residuals.quantile_residuals(draws, rows, rng)
-        return self._per_row(values, residuals.observations(rows))
+        return residuals.quantile_residuals(draws, rows, rng), draws
 
     def envelope(
         self,

@@ -13,6 +13,7 @@ from scipy import stats
 
 from plinkglm import plots
 from plinkglm.arrays import Array
+from plinkglm.bayes.pointwise import Draws
 from plinkglm.design.columns import listing
 from plinkglm.diagnostics.residuals import observations
 from plinkglm.exceptions import InputError
@@ -29,6 +30,8 @@ if TYPE_CHECKING:
 
 #: A panel of traces shows at most this many parameters.
 _MOST_TRACES = 24
+#: Averaging over the groups is an integral for each row and draw, so a picture uses few draws.
+_AVERAGED_DRAWS = 100
 _INTERVAL = ["estimate", "lower", "upper"]
 
 
@@ -102,7 +105,11 @@ class Pictures(Checks):
         across = self._fitted if x is None else self._variable(x)
         weights: Array | None = rows.weights
         if kind == "quantile":
-            values, copies = self.quantile_residuals(rng), observations(rows)
+            values, draws = self._quantile_residuals(np.random.default_rng(rng))
+            if x is None and draws.effects is not None:
+                # Against the predicted effects, a right model's residuals would have a trend.
+                across = pd.Series(draws.outcomes(rows).mean[0], name=across.name)
+            copies = observations(rows)
             across = across.iloc[copies]
             weights = None if rows.sampling_weights is None else rows.sampling_weights[copies]
         elif kind in ("deviance", "pearson", "response"):
@@ -114,20 +121,31 @@ class Pictures(Checks):
         resid = pd.Series(values, name=f"{kind.capitalize()} residual")
         return plots.residuals(across, resid, weights, ax=ax)
 
-    def _classified(self, plot: Callable[..., Axes], *args: Any, **options: Any) -> Axes:
+    def _classified(
+        self, plot: Callable[..., Axes], fitted: Array | None = None, **options: Any
+    ) -> Axes:
         """Call a plot of 0/1 outcomes on the training rows, with counts as weights."""
         if not self._binary:
             raise InputError(f"This plot needs a binary response, unlike {self.model!r}.")
         rows = self.model.inputs.rows
         weights = np.concatenate([rows.response, rows.sizes - rows.response])
         weights *= np.tile(rows.weights, 2)
-        y, p = np.repeat([1, 0], len(rows)), np.tile(self._residuals.fitted, 2)
+        y = np.repeat([1, 0], len(rows))
+        p = np.tile(self._residuals.fitted if fitted is None else fitted, 2)
         happened = weights > 0
-        return plot(y[happened], p[happened], *args, weights=weights[happened], **options)
+        return plot(y[happened], p[happened], weights=weights[happened], **options)
 
     def plot_calibration(self, bins: int = 10, *, label: str = "", ax: Axes | None = None) -> Axes:
-        """Draw the event rate against the fitted probability, in bins of the training rows."""
-        return self._classified(plots.calibration, bins, label=label, ax=ax)
+        """Draw the event rate against the fitted probability, in bins of the training rows.
+
+        A mixed model's probabilities are averaged over the groups. Predicted effects follow the
+        same outcomes, and would bend a right model's curve into an S.
+        """
+        rows, fitted = self.model.inputs.rows, None
+        if rows.groups is not None:
+            draws = Draws(self.model.regression, self._thetas).thinned(_AVERAGED_DRAWS)
+            fitted = draws.per_row(rows, lambda outcomes: outcomes.mean.mean(axis=0))
+        return self._classified(plots.calibration, fitted, bins=bins, label=label, ax=ax)
 
     def plot_roc(self, *, label: str = "", ax: Axes | None = None) -> Axes:
         """Draw the ROC curve of the training rows."""
@@ -144,7 +162,7 @@ class Pictures(Checks):
         ax: Axes | None = None,
     ) -> Axes:
         """Draw classification metrics of the training rows against the threshold."""
-        return self._classified(plots.thresholds, metrics, ax=ax)
+        return self._classified(plots.thresholds, metrics=metrics, ax=ax)
 
     def plot_group_profiles(
         self, x: str, *, observed: bool = False, ax: Axes | None = None
@@ -244,9 +262,10 @@ class PosteriorPictures(Pictures):
             [draws.mean(axis=0), np.quantile(draws, [alpha / 2, 1 - alpha / 2], axis=0)]
         )
 
-    def plot_density(self, name: str, level: float = 0.95, *, ax: Axes | None = None) -> Axes:
-        """Draw the posterior density of one column of ``draws``, with its HPD interval."""
-        return plots.density(self.draws[_select(name, list(self.draws))[0]], level, ax=ax)
+    def plot_density(self, name: str, alpha: float = 0.05, *, ax: Axes | None = None) -> Axes:
+        """Draw the density of one column of ``draws``, with its ``1 - alpha`` HPD interval."""
+        check_level(alpha)
+        return plots.density(self.draws[_select(name, list(self.draws))[0]], 1 - alpha, ax=ax)
 
     def plot_trace(
         self, names: str | Iterable[str] | None = None, *, fig: Figure | None = None

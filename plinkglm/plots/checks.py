@@ -65,7 +65,7 @@ def envelope(
     drawn = [*ax.plot(x, observed, color=BLUE, marker="o" if len(x) <= 60 else "", ms=4), band]
     labels = ["Observed", f"{100 * level:g}% simultaneous band"]
     if (outside := ~frame["observed"].between(frame["lower"], frame["upper"]).to_numpy()).any():
-        drawn += ax.plot(x[outside], observed[outside], "x", color=VERMILLION, markersize=5)
+        drawn += ax.plot(x[outside], observed[outside], "x", color=VERMILLION, ms=6, mew=1.5)
         labels.append("Outside")
     bottom, top = ax.get_ylim()
     ax.set_ylim(bottom, top + 0.09 * len(drawn) * (top - bottom))  # Room for the legend.
@@ -150,18 +150,22 @@ def _label_largest(ax: Axes, x: Array, y: Array, size: pd.Series, count: int) ->
     (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
     width, height = np.array(ax.bbox.size) * 72 / ax.figure.dpi
     line, letter = 10.0, 5.5  # In points, for the small font.
+    order = largest[np.argsort(-y[largest], kind="stable")]
+    across = (x[order] - left) / (right - left) * width
+    up = (y[order] - bottom) / (top - bottom) * height
     taken: list[tuple[float, float, float]] = []
-    for row in largest[np.argsort(-y[largest], kind="stable")]:
+    for row, here, high in zip(order, across, up, strict=True):
         name = canvas.short(size.index[row])
-        across, up = (x[row] - left) / (right - left), (y[row] - bottom) / (top - bottom)
-        side = -1 if across > 0.8 else 1
-        start, end = sorted(across * width + side * np.array([5, 5 + letter * len(name)]))
-        level = min([up * height] + [at - line for a, b, at in taken if a < end and start < b])
+        reach = 5 + letter * len(name)
+        covers = (here < across) & (across < here + reach + 3) & (np.abs(up - high) < line)
+        side = -1 if here + reach > width or (covers.any() and here > reach) else 1
+        start, end = sorted([here + side * 5, here + side * reach])
+        level = min([high] + [at - line for a, b, at in taken if a < end and start < b])
         taken.append((start, end, level))
         ax.annotate(
             name,
             (x[row], y[row]),
-            (5 * side, level - up * height),
+            (5 * side, level - high),
             textcoords="offset points",
             ha="left" if side > 0 else "right",
             va="center",

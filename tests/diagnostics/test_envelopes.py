@@ -4,7 +4,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import plinkglm as plg
+from plinkglm.arrays import Rows
+from plinkglm.bayes.pointwise import Draws
+from plinkglm.diagnostics.envelopes import Options, cumulative_envelope, quantile_envelope
+from plinkglm.estimation.newton import maximize
 from plinkglm.exceptions import InputError
+from plinkglm.likelihoods.binary import BinaryLikelihood
 from plinkglm.links import get_link
 
 
@@ -48,6 +53,22 @@ def test_p_values_are_uniform_under_the_true_model(kind, size, trials):
         pvalues.append(envelope.pvalue)
     # Uniform on 0.1, ..., 1 has mean 0.55, and the mean of 60 has a standard error of 0.037.
     assert np.mean(pvalues) == pytest.approx(0.55, abs=0.11)
+
+
+def test_a_weighted_case_control_sample_keeps_uniform_p_values():
+    pvalues = []
+    for seed in range(60):
+        data, rng = sample(get_link("logit"), 2000, seed), np.random.default_rng(seed + 100)
+        data = data[(data["y"] == 1) | (rng.random(2000) < 0.25)].astype(float)
+        exog, y = data.assign(one=1.0)[["one", "x", "z"]].to_numpy(), data["y"].to_numpy()
+        rows = Rows(exog, y, sampling_weights=4 - 3 * y)
+        likelihood = BinaryLikelihood.build(get_link("logit").family, 1.0, rows)
+        point = Draws(likelihood.regression, maximize(likelihood, likelihood.start()).theta[None])
+        options = Options([], 0.8, 9, rng)
+        pvalues.append(cumulative_envelope(point, rows, None, options).pvalue)
+    assert np.mean(pvalues) == pytest.approx(0.55, abs=0.11)
+    with pytest.raises(InputError, match="sampling_weights"):
+        quantile_envelope(point, likelihood, options)
 
 
 def test_summing_along_a_variable_finds_the_one_whose_effect_bends():

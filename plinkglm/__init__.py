@@ -1,6 +1,6 @@
 """Power-link regression for imbalanced binary outcomes."""
 
-from plinkglm import datasets, distributions, links, metrics
+from plinkglm import datasets, distributions, links, metrics, plots
 from plinkglm._version import __version__
 from plinkglm.bayes.priors import Priors
 from plinkglm.exceptions import (
@@ -35,6 +35,7 @@ __all__ = [
     "metrics",
     "octile_kurtosis",
     "octile_skewness",
+    "plots",
     "stepwise",
     "wasserstein",
 ]

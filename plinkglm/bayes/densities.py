@@ -20,6 +20,8 @@ class Density(ABC):
     label: str
     median: float = 0.0
     support: tuple[float, float] = (-np.inf, np.inf)
+    #: How far the values can be from what the derivatives imply.
+    resolution = 0.0
 
     @abstractmethod
     def logpdf(self, x: Array) -> Array:
@@ -80,6 +82,9 @@ class Uniform(Density):
 
 class Differenced(Density):
     """Any frozen SciPy distribution, with derivatives from three nearby points."""
+
+    # Differences round off a kink, such as the Laplace distribution's, and the values do not.
+    resolution = 1e-4
 
     def __init__(self, frozen: Any, label: str) -> None:
         self._frozen, self.label = frozen, label

@@ -24,7 +24,7 @@ class LogPosterior:
 
     def __init__(self, likelihood: Likelihood, prior: LogPrior) -> None:
         self.likelihood, self.prior = likelihood, prior
-        self.resolution = likelihood.resolution
+        self.resolution = likelihood.resolution + prior.resolution
 
     @property
     def unimodal(self) -> bool:
@@ -126,7 +126,8 @@ class Boxed:
     """The log posterior of ``theta``, in coordinates that range from `lower` to `upper`."""
 
     def __init__(self, likelihood: Likelihood, prior: LogPrior) -> None:
-        self.posterior, self.resolution = LogPosterior(likelihood, prior), likelihood.resolution
+        self.posterior = LogPosterior(likelihood, prior)
+        self.resolution = self.posterior.resolution
         self.chart = Chart([t for t in prior.terms if isinstance(t, Derived) and t.bounds])
         size = likelihood.regression.size
         self.lower, self.upper = np.full(size, -np.inf), np.full(size, np.inf)

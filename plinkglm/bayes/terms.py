@@ -159,6 +159,12 @@ class LogPrior:
     #: mode of their own.
     rivals: Sequence[Marginals] = ()
 
+    @property
+    def resolution(self) -> float:
+        """The smallest gain that a climb can be sure of. See `Likelihood`."""
+        marginals = (term for term in self.terms if isinstance(term, Marginals))
+        return sum(term.density.resolution * len(term.positions) for term in marginals)
+
     @np.errstate(all="ignore")
     def value(self, thetas: Array) -> Array:
         """Return the log prior of each vector, ``(m,)``."""

@@ -58,3 +58,14 @@ def collected_warnings() -> Iterator[list[Warning]]:
         yield collected
     finally:
         _collected.reset(token)
+
+
+@contextmanager
+def needs_extra(extra: str, reason: str) -> Iterator[None]:
+    """Wrap the import of an optional package, so that its failure names the extra to install."""
+    try:
+        yield
+    except ImportError as error:
+        raise ImportError(
+            f"{reason}. Install the {extra} extra: pip install 'plinkglm[{extra}]'."
+        ) from error

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from plinkglm.arrays import Array
+from plinkglm.exceptions import needs_extra
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -30,12 +31,8 @@ _LONGEST_LABEL = 48
 
 
 def _pyplot() -> Any:
-    try:
+    with needs_extra("plot", "Plots need matplotlib"):
         from matplotlib import pyplot
-    except ImportError as error:
-        raise ImportError(
-            "Plots need matplotlib. Install the plot extra: pip install 'plinkglm[plot]'."
-        ) from error
     return pyplot
 
 

@@ -71,6 +71,8 @@ class Whitening:
 
     @cached_property
     def _is_near_origin(self) -> bool:
+        if self.constant is None:  # Then `matrix` has no intercept to do any centring with.
+            return not self.center.any()
         return bool((np.abs(self.center) < 8 * self.scale).all())
 
     @cached_property

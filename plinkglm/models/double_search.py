@@ -8,7 +8,6 @@ dispersion inside its range. Climbs from several starts look for it.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
@@ -21,14 +20,15 @@ from plinkglm.estimation.restarts import GAIN
 from plinkglm.likelihoods.double.likelihood import DoubleLikelihood
 from plinkglm.likelihoods.double.restricted import restricted_derivatives
 from plinkglm.likelihoods.protocol import Derivatives
+from plinkglm.models.double_swarm import rival_starts
 
 #: A climb is rescaled after this many steps, at most this many times.
 _STEPS, _ROUNDS = 25, 5
 #: A log dispersion this far below the median, or a log mean this far outside the range of the
 #: response, is on its way to an edge.
 _COLLAPSE, _ESCAPE = 12.0, 7.0
-#: Scattered starts, when the first climbs show that the likelihood is awkward.
-_SCATTERED = 16
+#: A maximum with less than this share of the expected information in some direction is suspect.
+_SOFT = 0.5
 #: Larger data are searched on a sample of this many rows, and 50 more for each parameter.
 _SAMPLE = 2000
 
@@ -131,11 +131,16 @@ def _diagnose(likelihood: DoubleLikelihood, found: Optimum) -> Climb:
     return Climb(found)
 
 
-def climb(likelihood: DoubleLikelihood, theta: Array) -> Climb:
-    """Climb in all coordinates to a regular maximum, or as far as shows that there is none."""
+def climb(
+    likelihood: DoubleLikelihood, theta: Array, sample: DoubleLikelihood | None = None
+) -> Climb:
+    """Climb in all coordinates to a regular maximum, or as far as shows that there is none.
+
+    A ``sample`` of the rows is enough to scale the first steps.
+    """
     iterations, previous = 0, None
     for _ in range(_ROUNDS):
-        basis = _basis(likelihood, theta)
+        basis = _basis(sample if sample and not iterations else likelihood, theta)
         found = _Section(likelihood, theta, basis).climb()
         theta, iterations = found.theta, iterations + found.iterations
         back = np.linalg.inv(basis)
@@ -149,18 +154,6 @@ def climb(likelihood: DoubleLikelihood, theta: Array) -> Climb:
             break
         previous = outcome.edge
     return outcome
-
-
-def _scattered_starts(likelihood: DoubleLikelihood, origin: Array) -> Iterator[Array]:
-    """Yield fits of the mean under random dispersions, each of which trusts other rows most."""
-    rng, basis = np.random.default_rng(0), _basis(likelihood, origin)
-    directions = likelihood.regression.split(basis)[1]
-    for _ in range(_SCATTERED // 2):
-        step = directions @ rng.standard_normal(directions.shape[1])
-        for sign in (1.0, -1.0):
-            starts = origin + np.outer(sign * 0.7 ** np.arange(30), step)
-            valid = np.isfinite(likelihood.loglike(starts))
-            yield fit_mean(likelihood, starts[valid.argmax()], 1e-4).theta
 
 
 def _best(climbs: list[Climb]) -> Climb:
@@ -190,32 +183,37 @@ def search(likelihood: DoubleLikelihood) -> Climb:
         # The sample's solution may be out of range for a row that it left out.
         starts = start + np.outer([1.0, 0.9, 0.5, 0.0], scouted.theta - start)
         theta = next((t for t in starts if np.isfinite(likelihood.loglike(t[None])[0])), start)
-        if scouted.converged and (found := climb(likelihood, theta)).optimum.converged:
+        if scouted.converged and (found := climb(likelihood, theta, sample)).optimum.converged:
             return found
-    homoscedastic = fit_mean(likelihood, start, 1e-6).theta
-    climbs = [climb(likelihood, _level_dispersion(likelihood, homoscedastic))]
-    climbs.append(climb(likelihood, start))
-    if sample is None and _is_awkward(likelihood, climbs):
-        origin = _level_dispersion(likelihood, homoscedastic)
-        climbs += [climb(likelihood, theta) for theta in _scattered_starts(likelihood, origin)]
+    origin = _homoscedastic(likelihood, start)
+    climbs = [climb(likelihood, origin)]
+    if sample is None and _is_awkward(likelihood, climbs[0].optimum):
+        # Links that have an edge bend the likelihood most, and leave it the most maxima.
+        edged = any(part.link.side for part in likelihood.regression.submodels)
+        if edged:
+            climbs.append(climb(likelihood, start))
+        for seed, center in enumerate([origin, start, origin]):
+            known = [c.optimum for c in climbs if c.optimum.converged]
+            rivals = rival_starts(likelihood, center, _basis(likelihood, center), known, seed)
+            climbs += [climb(likelihood, theta) for theta in rivals]
+            if not edged and np.ptp([c.optimum.value for c in climbs]) < GAIN:
+                break
     return _best(climbs)
 
 
-def _is_awkward(likelihood: DoubleLikelihood, climbs: list[Climb]) -> bool:
-    """Say whether there are signs of more maxima than the first climbs have found."""
-    first, second = (c.optimum for c in climbs)
-    if not (first.converged and second.converged) or abs(first.value - second.value) > GAIN:
+def _is_awkward(likelihood: DoubleLikelihood, first: Optimum) -> bool:
+    """Say whether there may be more maxima than the first climb has found."""
+    if not first.converged or len(likelihood.rows) < 20 * len(first.theta):
         return True
     # Where the model fits, and rows are many, the observed information is near the expected.
     basis = _basis(likelihood, first.theta) / np.sqrt(likelihood.weights.sum())
-    few = len(likelihood.rows) < 10 * len(first.theta)
-    return few or np.linalg.eigvalsh(-basis.T @ first.hessian @ basis)[0] < 0.4
+    return bool(np.linalg.eigvalsh(-basis.T @ first.hessian @ basis)[0] < _SOFT)
 
 
 @np.errstate(all="ignore")
-def _level_dispersion(likelihood: DoubleLikelihood, theta: Array) -> Array:
-    """Set the dispersion's intercept to match the deviance that the mean has left."""
-    regression, theta = likelihood.regression, theta.copy()
+def _homoscedastic(likelihood: DoubleLikelihood, start: Array) -> Array:
+    """Fit the mean, and set the dispersion's intercept to match the deviance that is left."""
+    regression, theta = likelihood.regression, fit_mean(likelihood, start, 1e-5).theta
     submodel, outcomes = regression.dispersion, regression.outcomes(theta[None], likelihood.rows)
     if submodel.whitening.constant is not None:
         ratio = np.average(outcomes.deviance()[0], weights=likelihood.weights)
@@ -253,7 +251,7 @@ def search_restricted(likelihood: DoubleLikelihood) -> Climb:
     unrestricted, second = search(likelihood).optimum, likelihood.regression.blocks[1].span
     starts = [unrestricted.theta] if unrestricted.converged else []
     if not starts or len(likelihood.rows) < 50 * likelihood.regression.size:
-        starts.append(_level_dispersion(likelihood, fit_mean(likelihood, likelihood.start()).theta))
+        starts.append(_homoscedastic(likelihood, likelihood.start()))
     climbs = []
     for theta in starts:
         objective, basis = Restricted(likelihood, theta), _basis(likelihood, theta)[:, second]

@@ -128,21 +128,27 @@ class DoubleLikelihood(Likelihood):
         return np.where(valid, total, -np.inf), np.where(valid[:, None], gradient, 0.0)
 
     @np.errstate(all="ignore")
-    def derivatives(self, theta: Array) -> Derivatives:
+    def batch_derivatives(self, thetas: Array) -> tuple[Array, Array, Array]:
+        """Return the log likelihood, the gradient and the Hessian of each vector."""
         first, second = (block.span for block in self.regression.blocks)
-        value, score, hessian = self._constant, np.zeros(len(theta)), np.zeros((len(theta),) * 2)
-        for _, rows in self._tiles(1):
-            terms, weights = self.terms(theta, 2, rows), self.weights[rows]
+        values, scores = np.full(len(thetas), self._constant), np.zeros_like(thetas)
+        hessians = np.zeros((*thetas.shape, thetas.shape[1]))
+        for vectors, rows in self._tiles(len(thetas)):
+            terms, weights = self.terms(thetas[vectors, None], 2, rows), self.weights[rows]
             x, z = self.x[:, rows], self.z[:, rows]
-            value += terms.value @ weights
-            score[first] += x @ (weights * terms.m)
-            score[second] += z @ (weights * terms.d)
-            hessian[first, first] += (x * (weights * terms.mm)) @ x.T
-            hessian[second, first] += (z * (weights * terms.md)) @ x.T
-            hessian[second, second] += (z * (weights * terms.dd)) @ z.T
-        hessian[first, second] = hessian[second, first].T
-        valid = np.isfinite(value + hessian.sum())
-        return Derivatives(float(value) if valid else -np.inf, score, hessian)
+            values[vectors] += terms.value[:, 0] @ weights
+            scores[vectors, first] += (weights * terms.m)[:, 0] @ x.T
+            scores[vectors, second] += (weights * terms.d)[:, 0] @ z.T
+            hessians[vectors, first, first] += (x * (weights * terms.mm)) @ x.T
+            hessians[vectors, second, first] += (z * (weights * terms.md)) @ x.T
+            hessians[vectors, second, second] += (z * (weights * terms.dd)) @ z.T
+        hessians[:, first, second] = hessians[:, second, first].mT
+        valid = np.isfinite(values + hessians.sum(axis=(1, 2)))
+        return np.where(valid, values, -np.inf), scores, hessians
+
+    def derivatives(self, theta: Array) -> Derivatives:
+        values, scores, hessians = self.batch_derivatives(theta[None])
+        return Derivatives(float(values[0]), scores[0], hessians[0])
 
     def score_obs(self, theta: Array) -> Array:
         terms = self.terms(theta, 1)

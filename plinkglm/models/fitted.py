@@ -44,10 +44,6 @@ class Fitted(ABC):
         """Estimate a quantity, with an interval at the significance level ``alpha``."""
 
     @abstractmethod
-    def _covariance(self, quantity: Quantity) -> Array:
-        """Return the covariance of a quantity whose expansion is on its own scale."""
-
-    @abstractmethod
     def summary(self, alpha: float = 0.05) -> Summary:
         """Summarise the fit, with intervals of level ``1 - alpha``."""
 

@@ -115,9 +115,6 @@ class Posterior(PosteriorPictures):
             values.mean(axis=0), values.std(axis=0, ddof=1), *_equal_tailed(values, alpha)
         )
 
-    def _covariance(self, quantity: Quantity) -> Array:
-        return np.atleast_2d(np.cov(quantity.values(self._thetas).T))
-
     def shape_diagnostics(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return alpha and the link's octile skewness and kurtosis, with credible intervals.
 

@@ -159,7 +159,7 @@ class Fitted(ABC):
         >>> fit = plg.PowerLinkGLM.from_formula("killed + survived ~ logdose", beetles).fit()
         >>> effects = fit.get_margeff()
         >>> effects.names, effects.margeff.round(2)
-        (['logdose'], array([4.]))
+        (['logdose'], array([4.09]))
         """
         return Margins(self, at, method, atexog, dummy, count, variables)
 

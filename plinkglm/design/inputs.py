@@ -34,6 +34,8 @@ class Inputs:
     #: Integer codes of extra identifiers, such as clusters.
     labels: dict[str, Array]
     source: Table
+    #: What the user asked to be done about missing values.
+    missing: str = "drop"
 
     def take(self, positions: Index) -> Inputs:
         """Return some of the kept rows, with the same schema and the same group codes."""

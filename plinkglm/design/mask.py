@@ -98,4 +98,5 @@ class RowMask:
             frame,
             labels,
             table.snapshot(),
+            self.missing,
         )

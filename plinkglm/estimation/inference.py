@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from plinkglm.arrays import Array
+from plinkglm.estimation.newton import Optimum
 from plinkglm.estimation.profile import Profile
 from plinkglm.likelihoods.protocol import Expansion
 
@@ -34,20 +35,25 @@ def delta_interval(expansion: Expansion, cov: Array, z: float) -> tuple[Array, A
 
 
 def profile_interval(
-    expand: Callable[[Array], Expansion], profile: Profile, z: float
+    expand: Callable[[Array], Expansion],
+    profile: Profile,
+    z: float,
+    cov_at: Callable[[Optimum], Array],
+    design_effect: float,
 ) -> tuple[Array, Array, Array]:
     """Return a standard error given alpha, and an interval that lets alpha vary.
 
     The likelihood-ratio region of size ``z**2`` is, at each alpha, close to an ellipsoid around
     the conditional maximum, of the size that the profile's deviance leaves. The interval is the
     quantity's range over these ellipsoids. It needs no curvature in alpha, so it holds at a bound.
+    ``cov_at`` gives each ellipsoid's shape, and ``design_effect`` divides the deviance.
     """
-    points = profile.within(z**2)
+    points = profile.within(z**2 * design_effect)
     pieces = [
         delta_interval(
             expand(point.theta),
-            covariance(point.hessian, [profile.index]),
-            np.sqrt(np.clip(z**2 - 2 * (points[0].value - point.value), 0.0, z**2)),
+            cov_at(point),
+            np.sqrt(np.clip(z**2 - 2 * (points[0].value - point.value) / design_effect, 0.0, z**2)),
         )
         for point in points
     ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
@@ -43,6 +44,10 @@ class Model(LikelihoodModel, ABC):
 
     def _setup(self, inputs: Inputs, **options: Any) -> None:
         """Adopt the inputs. ``options``, such as the link, become attributes."""
+        if (survey := inputs.rows.sampling_weights) is not None:
+            # Only their ratios mean anything, so nothing may depend on their scale.
+            survey = survey / np.average(survey, weights=inputs.rows.freq_weights)
+            inputs = replace(inputs, rows=replace(inputs.rows, sampling_weights=survey))
         self.inputs, self._options = inputs, options
         self.__dict__.update(options)
         rows, schema = inputs.rows, inputs.schema
@@ -80,12 +85,23 @@ class Model(LikelihoodModel, ABC):
         """Return the likelihood of the training rows."""
 
     @abstractmethod
+    def _null_likelihood(self) -> Likelihood:
+        """Return the likelihood with an intercept and any offset, and nothing else."""
+
+    @abstractmethod
+    def _estimate(self, *args: Any, **recipe: Any) -> Any:
+        """Return what ``fit`` does, but without its warnings and with the plain covariance."""
+
+    @abstractmethod
     def _extra_names(self) -> list[str]:
         """Name the parameters that follow the coefficients."""
 
     def _facts(self) -> list[Fact]:
         """Return what the head of a summary says of the model and its data."""
         facts = [("Dep. Variable", self.endog_names), ("No. Observations", str(self.nobs))]
+        if self.inputs.rows.sampling_weights is not None:
+            name = self.inputs.schema.arguments.get("sampling_weights")
+            facts.append(("Sampling weights", name or "given"))
         if self.inputs.n_dropped:
             facts.append(("Dropped (missing)", str(self.inputs.n_dropped)))
         if self.inputs.n_empty:
@@ -230,6 +246,12 @@ class Model(LikelihoodModel, ABC):
         return by_row(draws[0] if size is None else draws.T, new)
 
     def _prior(self, priors: Priors | str | None) -> LogPrior:
+        if self.inputs.rows.sampling_weights is not None:
+            raise InputError(
+                "A prior cannot be combined with sampling_weights: the weighted likelihood does "
+                "not say how much the sample knows, so the posterior's spread would be wrong. Use "
+                "fit(), or pass weights that count identical rows as freq_weights."
+            )
         return build_prior(priors, self.regression, self.param_names)
 
     @repeatable

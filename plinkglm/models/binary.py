@@ -1,12 +1,15 @@
 """What the models with a power link share: the checks before a fit, and the search over alpha."""
 
 from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from plinkglm.arrays import Array
 from plinkglm.distributions.baselines import Gumbel
+from plinkglm.estimation.firth import MAX_ROUNDS, reduce_bias
 from plinkglm.estimation.maximum import Maximum, find_maximum, warm_start
 from plinkglm.estimation.newton import EXACT, ROUGH, Optimum, maximize
 from plinkglm.estimation.separation import proves_overlap, separating_columns
@@ -16,8 +19,8 @@ from plinkglm.likelihoods.binary import BinaryLikelihood
 from plinkglm.likelihoods.patterns import count_patterns
 from plinkglm.links import PowerLink
 from plinkglm.models.base import Model, listed, reported
-from plinkglm.models.binary_results import BinaryResults
-from plinkglm.models.checks import repeatable
+from plinkglm.models.binary_results import FIRTH, BinaryResults
+from plinkglm.models.fitting import check_maxiter, read_start, run_fit, steered
 from plinkglm.models.summary import Fact
 
 
@@ -55,15 +58,45 @@ class BinaryModel(Model):
         """Return the coefficients on the logit scale, for each vector."""
         return self._plain.regression.logit_scale(thetas)
 
-    @repeatable
-    def fit(self, *, alpha_bounds: tuple[float, float] = (1e-3, 1e3)) -> Any:
+    def _null_likelihood(self) -> BinaryLikelihood:
+        rows = self.inputs.rows
+        rows = replace(
+            rows, exog=np.ones((len(rows), 1)), exog_scale=None, exog_re=None, groups=None
+        )
+        return BinaryLikelihood.build(self.link.family, self.link.alpha or 1.0, rows)
+
+    def fit(
+        self,
+        start_params: Any = None,
+        *,
+        cov_type: str | None = None,
+        cov_kwds: Mapping[str, Any] | None = None,
+        penalty: str | None = None,
+        alpha_bounds: tuple[float, float] = (1e-3, 1e3),
+        maxiter: int | None = None,
+        **options: Any,
+    ) -> Any:
         """Find the global maximum of the likelihood.
 
         Parameters
         ----------
+        start_params : array_like, optional
+            One more start for the search, which needs none. The coefficients alone will do.
+        cov_type : {"nonrobust", "HC0", "HC1", "cluster", "HAC", "bootstrap"}, optional
+            By default the inverse information, or ``"HC0"`` if there are sampling weights.
+        cov_kwds : dict, optional
+            Such as ``{"groups": "firm"}``. See `Results.get_robustcov_results`.
+        penalty : {"firth"}, optional
+            Firth's bias reduction, at a fixed alpha. It is finite under separation.
         alpha_bounds : (float, float)
             The range in which alpha is sought. For the Cauchy links the lower end is raised to
             where the coefficients stay below about 1e8.
+        maxiter : int, optional
+            Below statsmodels' default of 35, the fit stops unconverged if one climb from the
+            start needs more Newton steps than this.
+        **options
+            ``use_t`` and ``disp``, as in statsmodels. Its ``method`` and tolerances are accepted,
+            and all lead to the same maximum.
 
         Returns
         -------
@@ -81,12 +114,51 @@ class BinaryModel(Model):
         BoundaryWarning
             If the likelihood is highest at a bound of alpha.
         """
+        recipe = {"penalty": penalty, "alpha_bounds": alpha_bounds}
+        recipe |= {"start_params": start_params, "maxiter": maxiter}
+        return reported(run_fit(self, recipe, cov_type, cov_kwds, options))
+
+    def _estimate(
+        self,
+        penalty: str | None = None,
+        alpha_bounds: tuple[float, float] = (1e-3, 1e3),
+        start_params: Any = None,
+        maxiter: int | None = None,
+    ) -> Any:
         bounds = self._log_alpha_bounds(alpha_bounds)
         self._check_redundancy()
+        if penalty is not None:
+            return self._fit_firth(penalty, start_params, maxiter)
         logit = self._fit_logit()
         if self.link.alpha is None:
             self._check_alpha_is_identified()
-        return reported(self._results_class(self, self._maximize(logit, bounds)))
+        found = steered(self, lambda: self._maximize(logit, bounds), start_params, maxiter, bounds)
+        return self._results_class(self, found)
+
+    def _fit_firth(self, penalty: str, start_params: Any, maxiter: int | None) -> BinaryResults:
+        if str(penalty).lower() != "firth":
+            raise InputError(
+                f"penalty must be 'firth' or None, but it is {penalty!r}. For shrinkage by a "
+                "prior, use fit_regularized()."
+            )
+        if self.inputs.rows.sampling_weights is not None:
+            raise InputError(
+                "Firth's adjustment does not remove the bias of a fit with sampling_weights. "
+                "Leave out the penalty, or pass weights that count identical rows as freq_weights."
+            )
+        if self.likelihood is not self._plain:
+            raise InputError(
+                "penalty='firth' is not implemented for scale terms or random effects. "
+                "fit_regularized() and fit_bayes() are finite for those."
+            )
+        if self.link.alpha is None:
+            raise InputError(
+                f"penalty='firth' needs a fixed alpha, but {self.link!r} estimates it. Use a link "
+                f"such as 'logit' or {self.link.with_alpha(2)!r}, or use fit_regularized()."
+            )
+        start, rounds = read_start(self, start_params), check_maxiter(maxiter, MAX_ROUNDS)
+        optimum = reduce_bias(self._plain, self.link.alpha, start, rounds)
+        return self._results_class(self, Maximum(optimum), method=FIRTH)
 
     def _maximize(self, logit: Optimum, bounds: tuple[float, float]) -> Maximum:
         """Search for the maximum, given the plain logit's, which is close for any link."""

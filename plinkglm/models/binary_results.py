@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from plinkglm.arrays import Array
 from plinkglm.estimation.profile import Profile
 from plinkglm.estimation.restarts import escape
-from plinkglm.exceptions import BoundaryWarning, InputError
+from plinkglm.exceptions import BoundaryWarning, InputError, PerfectSeparationError
+from plinkglm.likelihoods.outcomes import log_binomial_coefficient
 from plinkglm.links import PowerLink
 from plinkglm.models.quantities import check_level
 from plinkglm.models.results import Results
@@ -20,6 +22,7 @@ from plinkglm.models.summary import Fact, Section
 if TYPE_CHECKING:
     from plinkglm.models.binary import BinaryModel
 
+FIRTH = "Firth's bias reduction"
 _LIMITS = {"log": "log", "logc": "complementary log, -log(1 - p),"}
 
 
@@ -72,7 +75,7 @@ class BinaryResults(Results):
 
     def profile_alpha(self) -> AlphaProfile:
         """Return the profile likelihood of alpha, with ``conf_int()`` and ``plot()``."""
-        return AlphaProfile(self._profile)
+        return AlphaProfile(self._profile, self._inflation(self._profile.index))
 
     def test_alpha(self, value: float = 1.0) -> LikelihoodRatioTest:
         """Test ``alpha = value`` by likelihood ratio. At 1 that is a test of the plain link."""
@@ -84,7 +87,8 @@ class BinaryResults(Results):
             )
         null = profile.at(float(np.clip(node, *profile.bounds)))
         null = escape(profile.landscape, null, {profile.index: (node, node)})
-        return LikelihoodRatioTest.between(self._maximum.optimum.value, null.value, 1)
+        direction = np.eye(len(self.params))[[profile.index]]
+        return self._ratio(self._maximum.optimum.value, null.value, direction)
 
     def shape_diagnostics(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return alpha and the link's octile skewness and kurtosis, with profile intervals.
@@ -108,6 +112,78 @@ class BinaryResults(Results):
         table.loc["alpha", ["lower", "upper"]] = ends
         return table
 
+    @property
+    def _trials(self) -> tuple[Array, Array, Array]:
+        """The fitted probability of each row, and its weighted numbers of non-events and events."""
+        rows = self.model.inputs.rows
+        events = rows.weights * rows.response
+        return np.asarray(self.fittedvalues), rows.weights * rows.sizes - events, events
+
+    def pred_table(self, threshold: float = 0.5) -> Array:
+        """Count the trials by outcome (rows: 0, 1) and by prediction (columns: 0, 1).
+
+        An event is predicted where the fitted probability exceeds ``threshold``.
+        """
+        if not 0 <= threshold <= 1:
+            raise InputError(f"threshold must be a probability, but it is {threshold!r}.")
+        probability, *counts = self._trials
+        return np.array([np.bincount(probability > threshold, count, 2) for count in counts])
+
+    def get_distribution(self, exog: Any = None, **options: Any) -> Any:
+        """Return the frozen Bernoulli law of one trial in each row. Arguments are `predict`'s."""
+        return stats.bernoulli(np.asarray(self.predict(exog, **options)))
+
+    @property
+    def resid_dev(self) -> Any:
+        """`resid_deviance`, under the name that statsmodels' ``Logit`` gives it."""
+        return self.resid_deviance
+
+    @property
+    def _kernels(self) -> tuple[float, float]:
+        """``llf`` and ``llnull`` without the binomial coefficient, as single trials have them."""
+        rows, constant = self.model.inputs.rows, 0.0
+        if rows.trials is not None:
+            constant = float(rows.weights @ log_binomial_coefficient(rows.trials, rows.response))
+        return self.llf - constant, self.llnull - constant
+
+    @property
+    def prsquared(self) -> float:
+        """McFadden's pseudo-R-squared. See `pseudo_rsquared` for others."""
+        fitted, null = self._kernels
+        return 1 - fitted / null
+
+    def _rsquared_kinds(self) -> dict[str, Any]:
+        kinds, (fitted, null) = super()._rsquared_kinds(), self._kernels
+
+        def tjur() -> float:
+            probability, nonevents, events = self._trials
+            return float(probability @ (events / events.sum() - nonevents / nonevents.sum()))
+
+        def efron() -> float:
+            probability, nonevents, events = self._trials
+            error = nonevents @ probability**2 + events @ (1 - probability) ** 2
+            return float(1 - error * (1 / events.sum() + 1 / nonevents.sum()))
+
+        return kinds | {
+            "mcfadden": lambda: self.prsquared,
+            "mcfadden-adjusted": lambda: 1 - (fitted - self._complexity) / null,
+            "nagelkerke": lambda: kinds["cox-snell"]() / -np.expm1(2 * null / self.model.n_units),
+            "tjur": tjur,
+            "efron": efron,
+        }
+
+    def _check_robust(self) -> None:
+        if self.method != FIRTH:
+            return
+        try:
+            self.model._fit_logit()
+        except PerfectSeparationError:
+            raise InputError(
+                f"cov_type={self.cov_type!r} would be far too small on these data: they are "
+                "separated, so the rows that decide some estimate have almost no residual. Use "
+                "the default errors of the Firth fit."
+            ) from None
+
     def _intervals(self, alpha: float) -> Array:
         intervals = super()._intervals(alpha)
         if self._maximum.holds_alpha:
@@ -116,11 +192,13 @@ class BinaryResults(Results):
         return intervals
 
     def _facts(self) -> list[Fact]:
-        profile = self._maximum.profile
-        if profile is None or not profile.bounds[0] < 0 < profile.bounds[1]:
-            return super()._facts()
-        test = self.test_alpha()
-        return [*super()._facts(), ("LR test of alpha = 1", f"p = {test.pvalue:.3g}")]
+        facts, profile = super()._facts(), self._maximum.profile
+        facts += [("LL-Null", f"{self.llnull:.3f}"), ("Pseudo R-squ.", f"{self.prsquared:.4f}")]
+        if not np.isnan(pvalue := self.llr_pvalue):
+            facts.append(("LLR p-value", f"{pvalue:.3g}"))
+        if profile is not None and profile.bounds[0] < 0 < profile.bounds[1]:
+            facts.append(("LR test of alpha = 1", f"p = {self.test_alpha().pvalue:.3g}"))
+        return facts
 
     def _sections(self, alpha: float) -> list[Section]:
         sections = super()._sections(alpha)
@@ -148,8 +226,9 @@ class BinaryResults(Results):
             limit = self.model.link.limit(upper)
             if limit and abs(np.log10(self.alpha)) > 1.99 and (self.alpha > 1) == upper:
                 message += f" The fit is that of the {_LIMITS.get(limit, limit)} link, its limit."
+        errors = " and their errors" if self._replicates is None else ""
         message += (
-            " The coefficients and their errors are conditional on this alpha; logit_scale_params,"
+            f" The coefficients{errors} are conditional on this alpha; logit_scale_params,"
             " predictions and marginal effects are easier to read."
         )
         return [*super()._doubts(), (message, BoundaryWarning)]

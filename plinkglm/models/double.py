@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -20,12 +22,13 @@ from plinkglm.likelihoods.double import families, links
 from plinkglm.likelihoods.double.likelihood import DoubleLikelihood
 from plinkglm.likelihoods.double.regression import DoubleRegression
 from plinkglm.likelihoods.double.restricted import restricted_information
+from plinkglm.likelihoods.double.submodels import lone_rows
 from plinkglm.likelihoods.protocol import Expansion, Regression
 from plinkglm.models.base import Model, listed, reported
-from plinkglm.models.checks import repeatable
 from plinkglm.models.double_prediction import DoublePosterior
 from plinkglm.models.double_results import DoubleResults
 from plinkglm.models.double_search import Climb, search, search_restricted
+from plinkglm.models.fitting import run_fit, steered
 from plinkglm.models.quantities import Quantity
 from plinkglm.models.summary import Fact, Section
 
@@ -74,6 +77,8 @@ class DoubleGLM(Model):
         Prior weights, such as the number of values of which each response is the average.
     freq_weights : array_like, optional
         How many times each row occurred.
+    sampling_weights : array_like, optional
+        Inverse probabilities of selection, on any scale. Standard errors are then a sandwich.
     missing : {"drop", "raise"}
         What to do about rows with a missing value.
 
@@ -116,10 +121,12 @@ class DoubleGLM(Model):
         offset: Any = None,
         var_weights: Any = None,
         freq_weights: Any = None,
+        sampling_weights: Any = None,
         missing: str = "drop",
     ) -> None:
         options = _read_options(family, link, dispersion_link)
         per_row = {"offset": offset, "var_weights": var_weights, "freq_weights": freq_weights}
+        per_row["sampling_weights"] = sampling_weights
         inputs = read_arrays(
             endog, exog, binary=False, exog_scale=exog_scale, missing=missing, **per_row
         )
@@ -138,6 +145,7 @@ class DoubleGLM(Model):
         offset: Any = None,
         var_weights: Any = None,
         freq_weights: Any = None,
+        sampling_weights: Any = None,
         subset: Any = None,
         missing: str = "drop",
         eval_env: Any = 0,
@@ -157,6 +165,7 @@ class DoubleGLM(Model):
         """
         options = _read_options(family, link, dispersion_link)
         per_row = {"offset": offset, "var_weights": var_weights, "freq_weights": freq_weights}
+        per_row["sampling_weights"] = sampling_weights
         inputs = read_formula(
             formula,
             data,
@@ -186,6 +195,10 @@ class DoubleGLM(Model):
         options = self.family, self.mean_link, self.dispersion_link
         return DoubleLikelihood(DoubleRegression.for_rows(*options, rows), rows)
 
+    def _null_likelihood(self) -> DoubleLikelihood:
+        rows = self.inputs.rows
+        return self._likelihood_of(replace(rows, exog=np.ones((len(rows), 1)), exog_scale=None))
+
     def _extra_names(self) -> list[str]:
         spec = self.inputs.schema.scale
         return [f"disp_{name}" for name in (spec.names if spec else ["const"])]
@@ -208,8 +221,16 @@ class DoubleGLM(Model):
         weights = "" if self.inputs.rows.var_weights is None else " / var_weights"
         return [f"phi is the dispersion: Var({self.endog_names}) = {variance}{weights}."]
 
-    @repeatable
-    def fit(self, reml: bool = False) -> DoubleResults:
+    def fit(
+        self,
+        reml: bool = False,
+        *,
+        cov_type: str | None = None,
+        cov_kwds: Mapping[str, Any] | None = None,
+        start_params: Any = None,
+        maxiter: int | None = None,
+        **options: Any,
+    ) -> DoubleResults:
         """Maximise the likelihood. No starting values are needed.
 
         Where the mean could pass through a few rows while their dispersion falls to zero, the
@@ -221,6 +242,8 @@ class DoubleGLM(Model):
             Estimate the dispersion by restricted maximum likelihood (Smyth and Verbyla 1999),
             which allows for the mean's degrees of freedom. Standard errors then come from the
             expected information.
+        cov_type, cov_kwds, start_params, maxiter, **options
+            As in `PowerLinkGLM.fit`.
 
         Returns
         -------
@@ -231,15 +254,29 @@ class DoubleGLM(Model):
         IdentificationError
             If columns are redundant, or there is no maximum with valid means and dispersions.
         """
+        recipe = {"reml": reml, "start_params": start_params, "maxiter": maxiter}
+        return reported(run_fit(self, recipe, cov_type, cov_kwds, options))
+
+    def _estimate(
+        self, reml: bool = False, start_params: Any = None, maxiter: int | None = None
+    ) -> DoubleResults:
         self._check_redundancy()
-        likelihood, optimum = self.likelihood, self._maximize(self.likelihood, reml)
+        likelihood = self.likelihood
         if not reml:
-            return reported(self._results_class(self, Maximum(optimum)))
+            found = steered(
+                self, lambda: Maximum(self._maximize(likelihood, False)), start_params, maxiter
+            )
+            return self._results_class(self, found)
+        if self.inputs.rows.sampling_weights is not None:
+            raise InputError("REML is not defined with sampling_weights. Use reml=False.")
+        if start_params is not None or maxiter is not None:
+            raise InputError("reml=True takes neither start_params nor maxiter. Leave them out.")
+        optimum = self._maximize(likelihood, reml)
         theta, steps = optimum.theta, optimum.iterations
         value, score = (part[0] for part in likelihood.gradient(theta[None]))
         hessian = -linalg.block_diag(*restricted_information(likelihood, theta))
         maximum = Maximum(Optimum(theta, value, score, hessian, optimum.converged, steps))
-        return reported(self._results_class(self, maximum, optimum.value, method="REML"))
+        return self._results_class(self, maximum, optimum.value, method="REML")
 
     def _maximize(self, likelihood: DoubleLikelihood, reml: bool) -> Optimum:
         """Maximise this model's likelihood, or a nested one's, or say why that cannot be done."""
@@ -251,24 +288,16 @@ class DoubleGLM(Model):
 
     def _check_lone_rows(self, likelihood: DoubleLikelihood, reml: bool) -> None:
         """Refuse rows whose dispersion is theirs alone, since the mean can pass through them."""
-        regression, weights = likelihood.regression, likelihood.weights
-        of_mean, of_dispersion = (
-            # Whitened columns are orthonormal, so a squared length is a leverage.
-            np.einsum("ij,ij->j", features, features) * weights / weights.sum() / part.unit**2
-            > 1 - 1e-7
-            for features, part in zip(
-                (likelihood.x, likelihood.z), regression.submodels, strict=True
-            )
-        )
+        of_mean, of_dispersion = lone_rows(likelihood)
         if of_mean.all():
             raise IdentificationError(
-                f"The mean has as many coefficients as there are rows, {len(weights)}, so it fits "
+                "The mean has as many coefficients as there are distinct rows, so it fits "
                 "them exactly and the likelihood is unbounded. Drop terms from the mean."
             )
         if (lone := np.flatnonzero(of_dispersion & (of_mean | (not reml)))).size:
             raise IdentificationError(
                 f"The likelihood is unbounded: {self._rows(lone)} a dispersion parameter that no "
-                "other row shares, and it falls to zero where the mean fits exactly. Merge a "
+                "different row shares, and it falls to zero where the mean fits exactly. Merge a "
                 "level of one row with another, drop the row, or simplify dispersion_formula."
             )
 
@@ -294,8 +323,10 @@ class DoubleGLM(Model):
         )
 
     def _prior(self, priors: Priors | str | None) -> LogPrior:
-        # The heavy tails of the priors cannot hold a dispersion that is bound for zero.
-        if not any(part.whitening.redundant.size for part in self.regression.submodels):
+        # Priors hold a precision, but no other scale of a dispersion that is bound for zero.
+        link = self.dispersion_link
+        held = isinstance(link, links.Monomial) and link.power < 0
+        if not held and not self.regression.mean.whitening.redundant.size:
             self._check_lone_rows(self.likelihood, reml=False)
         return super()._prior(priors)
 

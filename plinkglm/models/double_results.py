@@ -17,6 +17,7 @@ from plinkglm.exceptions import ConvergenceWarning, InputError, warn
 from plinkglm.likelihoods.double.regression import dispersion_design
 from plinkglm.likelihoods.double.submodels import CaseMeasures, case_measures
 from plinkglm.models.double_prediction import DoubleFitted
+from plinkglm.models.nesting import dropped_columns
 from plinkglm.models.results import Results
 from plinkglm.models.shape import LikelihoodRatioTest
 from plinkglm.models.summary import Fact
@@ -96,18 +97,6 @@ class DoubleResults(DoubleFitted, Results):
         columns = {name: getattr(self._cases[submodel], name) for name in _CASE_COLUMNS}
         return pd.DataFrame(columns, self.model.inputs.index)
 
-    @property
-    def _terms(self) -> dict[str, list[int]]:
-        """The positions of each term's parameters, in both submodels."""
-        schema, terms = self.model.inputs.schema, {}
-        for prefix, start, spec in (
-            ("", 0, schema.mean),
-            ("disp_", len(schema.mean.names), schema.scale),
-        ):
-            for name, span in (spec.terms if spec else {}).items():
-                terms[prefix + name] = list(range(start + span.start, start + span.stop))
-        return terms
-
     def lr_test(self, terms: str | Sequence[str]) -> LikelihoodRatioTest:
         """Test by likelihood ratio that some terms are zero, refitting both submodels without them.
 
@@ -135,7 +124,7 @@ class DoubleResults(DoubleFitted, Results):
         nested = replace(
             rows, exog=rows.exog[:, first], exog_scale=dispersion_design(rows)[:, second]
         )
-        return self._against(nested, int((~kept).sum()))
+        return self._against(nested)
 
     def test_constant_dispersion(self) -> LikelihoodRatioTest:
         """Test by likelihood ratio that all rows have one dispersion; restricted, after REML."""
@@ -145,9 +134,9 @@ class DoubleResults(DoubleFitted, Results):
                 "This test needs a dispersion submodel with an intercept and a covariate, but its "
                 f"columns are {', '.join(self.model._extra_names())}. Change dispersion_formula."
             )
-        return self._against(replace(self.model.inputs.rows, exog_scale=None), len(whitening) - 1)
+        return self._against(replace(self.model.inputs.rows, exog_scale=None))
 
-    def _against(self, nested: Rows, df: int) -> LikelihoodRatioTest:
+    def _against(self, nested: Rows) -> LikelihoodRatioTest:
         """Compare the model with the one on a part of its columns."""
         model = self.model
         reml = self.reml and nested.exog.shape == model.exog.shape
@@ -155,7 +144,17 @@ class DoubleResults(DoubleFitted, Results):
         if not smaller.converged:
             warn("The smaller model did not converge, so the test overstates.", ConvergenceWarning)
         larger = self.llf_restricted if reml and self.llf_restricted else self._highest_llf
-        return LikelihoodRatioTest.between(larger, smaller.value, df)
+        return self._ratio(larger, smaller.value, dropped_columns(model, nested))
+
+    def _comparable(self, restricted: Any) -> tuple[float, float]:
+        values = self.llf_restricted, getattr(restricted, "llf_restricted", None)
+        if values[0] is None or values[1] is None:
+            return super()._comparable(restricted)
+        if not np.array_equal(self.model.exog, restricted.model.exog):
+            raise InputError(
+                "Restricted likelihoods compare only fits with the same mean. Use reml=False."
+            )
+        return values[0], values[1]
 
     @cached_property
     def _highest_llf(self) -> float:

@@ -37,9 +37,8 @@ class ScaledResults(BinaryResults):
         """Test by likelihood ratio that all scale terms are zero, refitting all else."""
         if self._priors:
             raise InputError("This test compares maximum likelihoods, so call it on model.fit().")
-        return LikelihoodRatioTest.between(
-            self.llf, self._constant_scale_llf, len(self._likelihood.regression.scaling)
-        )
+        directions = np.eye(len(self.params))[self._likelihood.regression.span]
+        return self._ratio(self.llf, self._constant_scale_llf, directions)
 
     @cached_property
     def _constant_scale_llf(self) -> float:

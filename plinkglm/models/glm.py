@@ -43,6 +43,9 @@ class PowerLinkGLM(BinaryModel):
         divided by ``exp(z @ gamma)``, and the entries of ``gamma`` are named ``scale_<column>``.
     freq_weights : array_like, optional
         How many times each row occurred.
+    sampling_weights : array_like, optional
+        Inverse probabilities of selection, on any scale, as when non-events were down-sampled.
+        The fit then describes the population, and has sandwich standard errors.
     missing : {"drop", "raise"}
         What to do about rows with a missing value.
 
@@ -72,6 +75,7 @@ class PowerLinkGLM(BinaryModel):
         exog_scale: Any = None,
         offset: Any = None,
         freq_weights: Any = None,
+        sampling_weights: Any = None,
         missing: str = "drop",
     ) -> None:
         link = get_link(link)
@@ -83,6 +87,7 @@ class PowerLinkGLM(BinaryModel):
             exog_scale=exog_scale,
             offset=offset,
             freq_weights=freq_weights,
+            sampling_weights=sampling_weights,
             missing=missing,
         )
         self._setup(inputs, link=link)
@@ -97,6 +102,7 @@ class PowerLinkGLM(BinaryModel):
         event: Any = None,
         offset: Any = None,
         freq_weights: Any = None,
+        sampling_weights: Any = None,
         scale_formula: str | None = None,
         subset: Any = None,
         missing: str = "drop",
@@ -125,6 +131,7 @@ class PowerLinkGLM(BinaryModel):
             event=event,
             offset=offset,
             freq_weights=freq_weights,
+            sampling_weights=sampling_weights,
             scale_formula=scale_formula,
             subset=subset,
             missing=missing,

@@ -206,7 +206,7 @@ class PowerLinkGLMM(BinaryModel):
 
     def _parameter_sections(self, table: pd.DataFrame) -> list[Section]:
         span = self.regression.span
-        random = table.iloc[span].drop(columns=["z", "P>|z|"], errors="ignore")
+        random = table.iloc[span].drop(columns=["z", "P>|z|", "t", "P>|t|"], errors="ignore")
         random = random.rename(columns={"coef": "estimate"})
         return [Section("", table.drop(table.index[span])), Section("Random effects", random)]
 

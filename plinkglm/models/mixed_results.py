@@ -157,18 +157,14 @@ class MixedResults(MixedFit, BinaryResults):
     def _held(self) -> list[int]:
         return super()._held + self._zeros
 
-    @cached_property
-    def _cov(self) -> Array:
+    @property
+    def _without_error(self) -> list[int]:
         regression = self.model.regression
-        jacobian = regression.jacobian(self._thetas)[0]
-        cov = jacobian @ self._cov_theta @ jacobian.T
         # A zero deviation and a perfect or undefined correlation are on an edge.
         random = np.asarray(self.params)[regression.span]
         is_correlation = np.arange(len(random)) >= regression.covariance.dimension
         on_edge = (random == 0) | (is_correlation & (np.abs(random) > 1 - 1e-12))
-        edge = super()._held + (regression.span.start + np.flatnonzero(on_edge)).tolist()
-        cov[edge], cov[:, edge] = np.nan, np.nan
-        return cov
+        return super()._held + (regression.span.start + np.flatnonzero(on_edge)).tolist()
 
     @property
     def pvalues(self) -> Any:
@@ -181,7 +177,7 @@ class MixedResults(MixedFit, BinaryResults):
     def _intervals(self, alpha: float) -> Array:
         intervals, regression = super()._intervals(alpha), self.model.regression
         span, q = regression.span, regression.covariance.dimension
-        estimate, z = np.asarray(self.params)[span, None], stats.norm.isf(alpha / 2)
+        estimate, z = np.asarray(self.params)[span, None], self._critical(alpha)
         margin = np.outer(np.asarray(self.bse)[span], [-z, z])
         sd, correlation = estimate[:q], estimate[q:]
         intervals[span][:q] = sd * np.exp(margin[:q] / sd)
@@ -191,7 +187,9 @@ class MixedResults(MixedFit, BinaryResults):
             vague = np.sqrt(self._cov_theta[index, index]) >= _VAGUE * abs(self._thetas[0, index])
             if vague and not self._priors:
                 unit = regression.jacobian(self._thetas)[0, index, index]
-                intervals[index] = np.abs(unit) * self._profile_deviation(index, z)
+                intervals[index] = np.abs(unit) * self._profile_deviation(
+                    index, z * self._inflation(index) ** 0.5
+                )
         return intervals
 
     def _profile_deviation(self, index: int, z: float) -> Array:
@@ -234,6 +232,9 @@ class MixedResults(MixedFit, BinaryResults):
             null = model._likelihood_of(replace(model.inputs.rows, exog_re=design))
         best = find_maximum(null, null.start(), profile.bounds if profile else (0.0, 0.0)).optimum
         statistic, df = 2 * (self.llf - best.value), model.regression.size - null.regression.size
+        statistic /= self._design_effects(
+            np.eye(model.regression.size)[model.regression.span]
+        ).mean()
         if statistic < 1e-6:
             return LikelihoodRatioTest(0.0, 1.0, df)
         tails = stats.chi2.sf(statistic, range(max(df - 1, 1), df + 1))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -14,31 +15,47 @@ from plinkglm.arrays import Array
 from plinkglm.diagnostics.influence import Influence, influence
 from plinkglm.estimation.inference import covariance, delta_interval, profile_interval
 from plinkglm.estimation.maximum import Maximum
-from plinkglm.exceptions import ConvergenceWarning
+from plinkglm.estimation.newton import Optimum
+from plinkglm.estimation.sandwich import Dependence, covariance_root, sandwich_root
+from plinkglm.exceptions import ConvergenceWarning, InputError, warn
+from plinkglm.models.covariance import Request, Robust, spread
+from plinkglm.models.hypotheses import WaldTests
 from plinkglm.models.pictures import Pictures
 from plinkglm.models.quantities import Estimate, Quantity, check_level
+from plinkglm.models.ratios import RatioTests
 from plinkglm.models.summary import Fact, Section, Summary
+from plinkglm.models.summary2 import Summary2
+from plinkglm.parallel import Seed
 
 if TYPE_CHECKING:
     from plinkglm.models.base import Model
     from plinkglm.models.posterior import Posterior
 
+#: A bootstrap that loses more than this share of its samples warns of it.
+_FEW_FAILURES = 0.05
 
-class Results(Pictures, LikelihoodModelResults):
+
+class Results(WaldTests, RatioTests, Pictures, LikelihoodModelResults):
     """A fitted model, with statsmodels' vocabulary.
 
     Attributes
     ----------
     params, bse, tvalues, pvalues : Series or ndarray
         Labelled unless the model came from bare arrays. Standard errors come from the observed
-        information of all parameters together.
+        information of all parameters together, unless ``cov_type`` says otherwise.
     llf : float
-        The log likelihood, with every constant.
+        The log likelihood, with every constant. Sampling weights are scaled to a mean of 1 in it.
+    cov_type : str
+    cov_kwds : dict
+        The covariance's settings, with ``description``, and ``n_groups`` or ``n_failed``.
     converged : bool
         Whether the optimiser reached a maximum.
     method : str
         What was maximised.
     """
+
+    _robust: Robust | None = None
+    _dependence: Dependence | None = None
 
     def __init__(
         self,
@@ -56,7 +73,9 @@ class Results(Pictures, LikelihoodModelResults):
             self, model, self._label(model.regression.to_params(self._thetas)[0])
         )
         self.df_model, self.df_resid = model.df_model, model.df_resid
-        self.cov_type, self.cov_kwds = "nonrobust", {}
+        self.df_resid_inference = model.df_resid
+        self.cov_type = "nonrobust"
+        self.cov_kwds: dict[str, Any] = {}
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self.model!r}: llf={self.llf:.6g}>"
@@ -74,7 +93,30 @@ class Results(Pictures, LikelihoodModelResults):
     @cached_property
     def _cov_theta(self) -> Array:
         """The covariance of the working coordinates, zero for those that are held."""
-        return covariance(self._maximum.optimum.hessian, self._held)
+        if self._robust is None:
+            return covariance(self._maximum.optimum.hessian, self._held)
+        return self._robust.root @ self._robust.root.T
+
+    @property
+    def _without_error(self) -> list[int]:
+        """The parameters that are on an edge of their range."""
+        return self._held
+
+    @property
+    def _replicates(self) -> Array | None:
+        return None if self._robust is None else self._robust.replicates
+
+    def _inflation(self, index: int) -> float:
+        """Return the design effect of one coordinate."""
+        return float(self._design_effects(np.eye(len(self.params))[[index]])[0])
+
+    def _critical(self, alpha: float) -> float:
+        """Return the number of standard errors to each side of a ``1 - alpha`` interval."""
+        return float(self._reference.isf(alpha / 2))
+
+    @property
+    def _reference(self) -> Any:
+        return stats.t(self.df_resid_inference) if self.use_t else stats.norm
 
     @property
     def converged(self) -> bool:
@@ -90,21 +132,46 @@ class Results(Pictures, LikelihoodModelResults):
         return float(self._llf)
 
     @property
+    def _complexity(self) -> float:
+        """The number of parameters or, under sampling weights, the sum of their design effects."""
+        if self.model.inputs.schema.arguments.get("sampling_weights", False) is False:
+            return len(self.params)
+        return float(self._design_effects(np.eye(len(self.params))).sum())
+
+    @property
     def aic(self) -> float:
-        """``-2 llf + 2 k``, where ``k`` counts an estimated alpha even at a bound."""
-        return -2 * self.llf + 2 * len(self.params)
+        """``-2 llf + 2 k``, where ``k`` counts an estimated alpha even at a bound.
+
+        With sampling weights, ``k`` is the sum of the design effects (Lumley and Scott 2015).
+        """
+        return -2 * self.llf + 2 * self._complexity
 
     @property
     def bic(self) -> float:
         """``-2 llf + k log N``, where ``N`` counts trials and frequency weights."""
-        return float(-2 * self.llf + np.log(self.model.n_units) * len(self.params))
+        return float(-2 * self.llf + np.log(self.model.n_units) * self._complexity)
+
+    def info_criteria(self, crit: str, dk_params: float = 0) -> float:
+        """Return ``"aic"``, ``"bic"`` or ``"hqic"``, counting ``dk_params`` more parameters."""
+        log_n = np.log(self.model.n_units)
+        prices = {"aic": 2.0, "bic": log_n, "hqic": 2 * np.log(log_n)}
+        if str(crit).lower() not in prices:
+            raise InputError(f"crit must be 'aic', 'bic' or 'hqic', but it is {crit!r}.")
+        return float(-2 * self.llf + prices[crit.lower()] * (self._complexity + dk_params))
+
+    @cached_property
+    def _root(self) -> Array:
+        if self._replicates is not None:
+            root = spread(np.nan_to_num(self._replicates))
+        else:
+            own = covariance_root(self._cov_theta) if self._robust is None else self._robust.root
+            root = self.model.regression.jacobian(self._thetas)[0] @ own
+        root[self._without_error] = np.nan
+        return root
 
     @cached_property
     def _cov(self) -> Array:
-        jacobian = self.model.regression.jacobian(self._thetas)[0]
-        cov = jacobian @ self._cov_theta @ jacobian.T
-        cov[self._held], cov[:, self._held] = np.nan, np.nan
-        return cov
+        return self._root @ self._root.T
 
     def cov_params(
         self,
@@ -119,7 +186,9 @@ class Results(Pictures, LikelihoodModelResults):
         if r_matrix is None:
             if column is None:
                 return self._label(cov, self.model.param_names)
-            return super().cov_params(column=column, cov_p=cov)
+            names = self.model.param_names
+            places = [names.index(c) if isinstance(c, str) else c for c in np.ravel(column)]
+            return super().cov_params(column=np.reshape(places, np.shape(column)), cov_p=cov)
         # A parameter without a standard error spoils only the combinations that use it.
         unknown = np.isnan(np.diag(cov))
         left, right = np.asarray(r_matrix), np.asarray(r_matrix if other is None else other)
@@ -144,38 +213,139 @@ class Results(Pictures, LikelihoodModelResults):
 
     @property
     def pvalues(self) -> Any:
-        return self._label(2 * stats.norm.sf(np.abs(self.tvalues)))
+        return self._label(2 * self._reference.sf(np.abs(self.tvalues)))
 
     def conf_int(self, alpha: float = 0.05) -> Any:
-        """Return the ``1 - alpha`` Wald interval of each parameter, as two columns."""
+        """Return the ``1 - alpha`` interval of each parameter, as two columns.
+
+        They are Wald intervals or, after a bootstrap, percentiles.
+        """
         check_level(alpha)
+        if self._replicates is not None:
+            return self._label(_percentiles(self._replicates, alpha).T)
         return self._label(self._intervals(alpha))
 
     def _intervals(self, alpha: float) -> Array:
-        margin = stats.norm.isf(alpha / 2) * np.asarray(self.bse)
+        margin = self._critical(alpha) * np.asarray(self.bse)
         return np.column_stack([self.params - margin, self.params + margin])
 
-    def _unlabelled(self) -> Results:
-        """Return a view with bare parameters, which statsmodels' tests expect."""
-        view = object.__new__(type(self))
-        vars(view).update(vars(self), params=np.asarray(self.params))
-        return view
-
-    def t_test(self, *args: Any, **kwargs: Any) -> Any:
-        """Test linear constraints one by one, such as ``"x = 0"``, as statsmodels does."""
-        return LikelihoodModelResults.t_test(self._unlabelled(), *args, **kwargs)
-
     def _infer(self, quantity: Quantity, alpha: float) -> Estimate:
-        expansion, z = quantity.expand(self._thetas[0]), stats.norm.isf(alpha / 2)
+        if self._robust is not None and self._robust.thetas is not None:
+            value, draws = quantity.values(self._thetas)[0], quantity.values(self._robust.thetas)
+            return Estimate(value, draws.std(axis=0, ddof=1), *_percentiles(draws, alpha))
+        expansion, z = quantity.expand(self._thetas[0]), self._critical(alpha)
         value = expansion.transform(expansion.center)
         profile = self._maximum.profile
         if profile is None or not self._maximum.holds_alpha:
             return Estimate(value, *delta_interval(expansion, self._cov_theta, z))
-        return Estimate(value, *profile_interval(quantity.expand, profile, z))
+        inflation = self._inflation(profile.index)
+        return Estimate(
+            value, *profile_interval(quantity.expand, profile, z, self._cov_at, inflation)
+        )
 
     def _covariance(self, quantity: Quantity) -> Array:
+        if self._robust is not None and self._robust.thetas is not None:
+            return np.atleast_2d(np.cov(quantity.values(self._robust.thetas), rowvar=False))
         jacobian = quantity.expand(self._thetas[0]).jacobian
         return jacobian @ self._cov_theta @ jacobian.T
+
+    @cached_property
+    def _profile_covariances(self) -> dict[bytes, Array]:
+        return {}
+
+    def _cov_at(self, point: Optimum) -> Array:
+        """Return the covariance, given alpha, at a point of its profile."""
+        if self._dependence is None:
+            return covariance(point.hessian, self._held)
+        if (key := point.theta.tobytes()) not in self._profile_covariances:
+            meat = self._dependence.meat(self.model.likelihood.score_obs(point.theta))
+            root, _ = sandwich_root(point.hessian, meat, self._held)
+            self._profile_covariances[key] = root @ root.T
+        return self._profile_covariances[key]
+
+    def _check_robust(self) -> None:
+        """Refuse a sandwich or a bootstrap where it would be wrong for this kind of estimate."""
+
+    def get_robustcov_results(
+        self, cov_type: str = "HC1", use_t: bool | None = None, **cov_kwds: Any
+    ) -> Any:
+        """Return the same fit with another covariance. Its tests and intervals all follow it.
+
+        Parameters
+        ----------
+        cov_type : str
+            ``"HC0"`` is the sandwich over rows or, in a mixed model, over groups, and ``"HC1"``
+            scales it by ``n / (n - k)``. The others are ``"cluster"``, ``"HAC"``, ``"bootstrap"``
+            (see `bootstrap`) and ``"nonrobust"``.
+        use_t : bool, optional
+            Refer tests and intervals to Student's t and F.
+        groups : str or array_like, or a list of two
+            For ``"cluster"``. A row whose id is missing is dropped, and the model is refitted.
+        maxlags : int
+            For ``"HAC"``, with ``kernel``: ``"bartlett"``, ``"uniform"`` or a function.
+        use_correction, df_correction, scaling_factor
+            As in statsmodels. Clusters get ``G / (G - 1) * (n - 1) / (n - k)`` by default.
+
+        Examples
+        --------
+        >>> import plinkglm as plg
+        >>> toenail = plg.datasets.load_toenail()
+        >>> fit = plg.PowerLinkGLM.from_formula("severe ~ time", toenail, link="logit").fit()
+        >>> fit.get_robustcov_results("cluster", groups="patient").cov_kwds["n_groups"]
+        294
+        """
+        if self._priors:
+            raise InputError(
+                "The errors of fit_regularized() are those of its posterior, and have no robust "
+                "form. Use fit(cov_type=...)."
+            )
+        request = Request.read(self.model, cov_type, cov_kwds)
+        if request.model is self.model:
+            fit = object.__new__(type(self))
+            for name, value in vars(self).items():
+                if not isinstance(getattr(type(self), name, None), cached_property):
+                    vars(fit)[name] = value
+        else:
+            fit = request.model._estimate(**self._recipe[1])
+        fit._recipe, fit.use_t = self._recipe, self.use_t if use_t is None else use_t
+        request.apply(fit)
+        for doubt in [doubt for doubt in fit._doubts() if doubt not in self._doubts()]:
+            warn(*doubt)
+        return fit
+
+    def bootstrap(
+        self,
+        replications: int = 500,
+        *,
+        groups: Any = None,
+        rng: Seed = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+    ) -> Any:
+        """Return the same fit with standard errors and percentile intervals from a bootstrap.
+
+        Each sample is fitted afresh, alpha included. Those that cannot be are left out, and
+        counted in ``cov_kwds["n_failed"]``. The estimates are in `bootstrap_params`.
+
+        Parameters
+        ----------
+        replications : int
+        groups : str or array_like, optional
+            Clusters to draw. By default rows are drawn or, in a mixed model, its groups.
+        rng : int or Generator, optional
+            With a seed, the result is the same for any ``n_jobs``.
+        n_jobs : int, optional
+        progress : bool, optional
+        """
+        options = {"groups": groups, "rng": rng, "n_jobs": n_jobs, "progress": progress}
+        return self.get_robustcov_results("bootstrap", None, replications=replications, **options)
+
+    @property
+    def bootstrap_params(self) -> pd.DataFrame | None:
+        """The estimates of each bootstrap sample, if the covariance is from a bootstrap."""
+        if self._replicates is None:
+            return None
+        return pd.DataFrame(self._replicates, columns=self.model.param_names, copy=True)
 
     def get_influence(self) -> Influence:
         """Return each row's leverage, studentised residual, Cook's distance and DFBETAS.
@@ -187,21 +357,70 @@ class Results(Pictures, LikelihoodModelResults):
 
     def refine(self, *args: Any, **kwargs: Any) -> Posterior:
         """Sample the posterior of the same model. This is ``model.fit_bayes(...)``."""
+        if self._robust is not None:
+            raise InputError(
+                f"A posterior assumes the model's own independence, and would ignore cov_type="
+                f"{self.cov_type!r}. For clusters, sample a PowerLinkGLMM; to do without the "
+                "robust covariance, call model.fit_bayes()."
+            )
         return self.model.fit_bayes(*args, **kwargs)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return each parameter's estimate, standard error, z, p-value and interval."""
         columns = [self.params, self.bse, self.tvalues, self.pvalues, self.conf_int(alpha)]
-        names = ["coef", "std err", "z", "P>|z|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        z = "t" if self.use_t else "z"
+        names = ["coef", "std err", z, f"P>|{z}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
         return pd.DataFrame(np.column_stack(columns), self.model.param_names, names)
 
-    def summary(self, alpha: float = 0.05) -> Summary:
-        """Summarise the fit, with intervals of level ``1 - alpha``."""
+    def summary(
+        self,
+        alpha: float = 0.05,
+        *,
+        yname: str | None = None,
+        xname: Sequence[str] | None = None,
+        title: str | None = None,
+    ) -> Summary:
+        """Summarise the fit, with intervals of level ``1 - alpha``.
+
+        ``yname``, ``xname`` and ``title`` replace the names of the response, of the parameters (or
+        just of the coefficients) and of the table.
+        """
+        title, facts, names = self._captions(yname, xname, title)
+        sections = [Section(s.title, s.frame.rename(index=names)) for s in self._sections(alpha)]
+        return Summary(title, facts, sections, self._notes())
+
+    def summary2(
+        self,
+        alpha: float = 0.05,
+        *,
+        yname: str | None = None,
+        xname: Sequence[str] | None = None,
+        title: str | None = None,
+        float_format: str = "%.4f",
+    ) -> Summary2:
+        """Return `summary` in statsmodels' second form, whose ``tables`` are DataFrames."""
+        title, facts, names = self._captions(yname, xname, title)
+        table = self.summary_frame(alpha).rename(names)
+        table = table.rename(columns={"coef": "Coef.", "std err": "Std.Err."})
+        return Summary2(title, facts, table, self._notes(), float_format)
+
+    def _captions(
+        self, yname: str | None, xname: Sequence[str] | None, title: str | None
+    ) -> tuple[str, list[Fact], Mapping[str, str]]:
+        names, facts = self.model.param_names, self._facts()
+        if xname is not None and len(xname) not in (len(names), len(names) - self.model.k_extra):
+            raise InputError(f"xname has {len(xname)} names, for {len(names)} parameters.")
+        facts[0] = facts[0][0], yname or facts[0][1]
+        renamed = {} if xname is None else dict(zip(names, xname, strict=False))
+        return title or f"{type(self.model).__name__} Results", facts, renamed
+
+    def _notes(self) -> list[str]:
         notes = self.model._notes()
         notes += [f"Prior of {what}: {prior}." for what, prior in self._priors]
-        notes += [message for message, _ in self._doubts()]
-        title = f"{type(self.model).__name__} Results"
-        return Summary(title, self._facts(), self._sections(alpha), notes)
+        if self._robust is not None:
+            scaled = "Likelihood-ratio tests and intervals have the Rao-Scott correction."
+            notes.append(f"{self.cov_kwds['description']} {scaled}")
+        return notes + [message for message, _ in self._doubts()]
 
     def _facts(self) -> list[Fact]:
         """Return the entries at the head of the summary."""
@@ -218,8 +437,8 @@ class Results(Pictures, LikelihoodModelResults):
     def _sections(self, alpha: float) -> list[Section]:
         """Return the tables of the summary."""
         table = self.summary_frame(alpha)
-        table["z"] = ["" if np.isnan(z) else f"{z:.3f}" for z in table["z"]]
-        table["P>|z|"] = ["" if np.isnan(p) else f"{p:.3f}" for p in table["P>|z|"]]
+        for name in table.columns[2:4]:
+            table[name] = ["" if np.isnan(value) else f"{value:.3f}" for value in table[name]]
         return self.model._parameter_sections(table)
 
     def _doubts(self) -> list[tuple[str, type[Warning]]]:
@@ -235,6 +454,18 @@ class Results(Pictures, LikelihoodModelResults):
                 "The likelihood is flat in some direction at its maximum, so there are no "
                 "standard errors. Simplify the model, or use fit_regularized() or fit_bayes()."
             )
+        elif self.cov_kwds.get("n_failed", 0) > _FEW_FAILURES * self.cov_kwds.get(
+            "replications", 0
+        ):
+            message = (
+                f"{self.cov_kwds['n_failed']} of {self.cov_kwds['replications']} bootstrap samples "
+                "could not be fitted. Those are the extreme ones, so the errors may be too small. "
+                "Merge rare levels or, under separation, use fit(penalty='firth')."
+            )
         else:
             return []
         return [(message, ConvergenceWarning)]
+
+
+def _percentiles(draws: Array, alpha: float) -> Array:
+    return np.quantile(np.nan_to_num(draws), [alpha / 2, 1 - alpha / 2], axis=0, method="weibull")

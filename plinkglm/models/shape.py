@@ -27,10 +27,17 @@ class LikelihoodRatioTest(NamedTuple):
     df: int
 
     @classmethod
-    def between(cls, larger: float, smaller: float, df: int) -> LikelihoodRatioTest:
-        """Compare the maximised log likelihoods of a model and of one nested in it."""
-        statistic = max(2 * float(larger - smaller), 0.0)
-        return cls(statistic, float(stats.chi2.sf(statistic, df)), df)
+    def between(cls, larger: float, smaller: float, design_effects: Array) -> LikelihoodRatioTest:
+        """Compare the maximised log likelihoods of a model and of one nested in it.
+
+        There is a design effect for each restriction, and all are 1 in an ordinary fit. Otherwise
+        the p-value is from the scaled chi-squared law with the ratio's mean and variance.
+        """
+        mean, df = design_effects.mean(), len(design_effects)
+        statistic = max(2 * float(larger - smaller), 0.0) / mean
+        unevenness = np.mean((design_effects / mean) ** 2)
+        pvalue = stats.chi2.sf(statistic / unevenness, df / unevenness)
+        return cls(float(statistic), float(pvalue), df)
 
 
 class AlphaProfile:
@@ -40,10 +47,12 @@ class AlphaProfile:
     ----------
     bounds : tuple of float
         The range of alpha that was searched.
+    design_effect : float
+        What the deviance is divided by: 1, unless the fit has a robust covariance.
     """
 
-    def __init__(self, profile: Profile) -> None:
-        self._profile = profile
+    def __init__(self, profile: Profile, design_effect: float) -> None:
+        self._profile, self.design_effect = profile, design_effect
         self.bounds = tuple(np.exp(profile.bounds).tolist())
 
     def __repr__(self) -> str:
@@ -57,25 +66,28 @@ class AlphaProfile:
         several peaks, the interval spans all that are high enough.
         """
         check_level(alpha)
-        ends = np.array(self._profile.interval(stats.chi2.isf(alpha, 1)))
+        ends = np.array(self._profile.interval(stats.chi2.isf(alpha, 1) * self.design_effect))
         return np.where(ends == self._profile.bounds, [0.0, np.inf], np.exp(ends))
 
     def summary_frame(self) -> pd.DataFrame:
         """Return ``alpha``, ``llf`` and ``deviance`` on a grid from bound to bound."""
         profile = self._profile
         best = profile.best
-        nodes = {*profile.grid(STEP / 2), *np.linspace(*profile.interval(9.0), 13).tolist()}
+        near = np.linspace(*profile.interval(9.0 * self.design_effect), 13)
+        nodes = {*profile.grid(STEP / 2), *near.tolist()}
         outwards = sorted(nodes, key=lambda node: abs(node - best.theta[profile.index]))
         points = [best, *map(profile.at, outwards)]
         llf = pd.Series({point.theta[profile.index]: point.value for point in points}).sort_index()
         columns: dict[str, Any] = {"alpha": np.exp(llf.index), "llf": llf}
-        return pd.DataFrame(columns | {"deviance": 2 * (best.value - llf)}).reset_index(drop=True)
+        deviance = 2 * (best.value - llf) / self.design_effect
+        return pd.DataFrame(columns | {"deviance": deviance}).reset_index(drop=True)
 
     def plot(self, alpha: float = 0.05, ax: Axes | None = None) -> Axes:
         """Draw the profile, with the cutoff of the ``1 - alpha`` interval."""
         check_level(alpha)
         frame = self.summary_frame()
-        return plots.alpha_profile(frame["alpha"], frame["llf"], 1 - alpha, ax=ax)
+        llf = frame["llf"].max() - frame["deviance"] / 2
+        return plots.alpha_profile(frame["alpha"], llf, 1 - alpha, ax=ax)
 
 
 def shape_measures(family: PowerFamily, alphas: Array) -> pd.DataFrame:

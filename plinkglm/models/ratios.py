@@ -1,0 +1,166 @@
+"""Likelihood ratios of a fit: against a nested fit, and against the model without covariates."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from scipy import stats
+
+from plinkglm.arrays import Array
+from plinkglm.design.columns import listing
+from plinkglm.estimation.maximum import find_maximum
+from plinkglm.exceptions import InputError
+from plinkglm.models.nesting import added_variances, restrictions
+from plinkglm.models.shape import LikelihoodRatioTest
+
+if TYPE_CHECKING:
+    from plinkglm.models.base import Model
+    from plinkglm.models.covariance import Robust
+
+#: A larger model whose likelihood is lower by more than this has missed its maximum.
+_SHORTFALL = 0.01
+_SHORT_KINDS = {"cs": "cox-snell", "lr": "cox-snell", "mcf": "mcfadden"}
+
+
+class RatioTests:
+    """Likelihood-ratio tests and pseudo-R-squared.
+
+    Under sampling weights or a robust covariance a ratio is not chi-squared. Statistics are then
+    divided by the mean design effect, and p-values have Rao and Scott's second-order correction.
+    """
+
+    model: Model
+    method: str
+    _robust: Robust | None
+
+    @property
+    @abstractmethod
+    def llf(self) -> float: ...
+
+    @property
+    @abstractmethod
+    def converged(self) -> bool: ...
+
+    def _design_effects(self, directions: Array) -> Array:
+        """Return how much the covariance exceeds the nominal one along some directions."""
+        if self._robust is None:
+            return np.ones(len(directions))
+        return self._robust.sandwich.design_effects(directions)
+
+    def _ratio(self, larger: float, smaller: float, directions: Array) -> LikelihoodRatioTest:
+        """Test the restriction of some ``directions``, given both maximised log likelihoods."""
+        return LikelihoodRatioTest.between(larger, smaller, self._design_effects(directions))
+
+    def compare_lr_test(self, restricted: Any) -> LikelihoodRatioTest:
+        """Test a nested fit against this one, by ``2 * (llf - restricted.llf)``.
+
+        The restricted fit may lack terms, scale terms or random effects, or have a fixed alpha.
+        Where it lacks one random effect, whose variance of zero is on a boundary, the p-value is
+        from the even mixture of two chi-squared laws; where it lacks more, it is conservative.
+
+        Returns
+        -------
+        LikelihoodRatioTest
+            A named tuple of ``statistic``, ``pvalue`` and ``df``.
+
+        Raises
+        ------
+        InputError
+            If the fits have different data, are not nested, or are not maxima of the likelihood.
+
+        Examples
+        --------
+        >>> import plinkglm as plg
+        >>> beetles, formula = plg.datasets.load_beetles(), "killed + survived ~ logdose"
+        >>> power = plg.PowerLinkGLM.from_formula(formula, beetles, "power_logit").fit()
+        >>> logit = plg.PowerLinkGLM.from_formula(formula, beetles, "logit").fit()
+        >>> print(f"{power.compare_lr_test(logit).statistic:.2f}")
+        8.18
+        """
+        if not isinstance(restricted, RatioTests):
+            raise InputError(
+                f"restricted must be what a plinkglm model's fit() returns, but it is a "
+                f"{type(restricted).__name__}. For a plain logit, use link='logit'."
+            )
+        directions = restrictions(self.model, restricted.model)
+        larger, smaller = self._comparable(restricted)
+        if not (self.converged and restricted.converged) or larger < smaller - _SHORTFALL:
+            raise InputError(
+                f"The log likelihoods, {larger:.3f} and {smaller:.3f}, are not both maxima. Check "
+                "that each fit converged, and that alpha_bounds covers the restricted fit's alpha."
+            )
+        test = self._ratio(larger, smaller, directions)
+        if added_variances(self.model, restricted.model) != 1 or test.statistic == 0:
+            return test
+        fewer = stats.chi2.sf(test.statistic, test.df - 1) if test.df > 1 else 0.0
+        return test._replace(pvalue=(test.pvalue + float(fewer)) / 2)
+
+    def _comparable(self, restricted: Any) -> tuple[float, float]:
+        """Return the two maximised values whose difference is the test."""
+        for fit in (self, restricted):
+            if not fit._is_maximum:
+                raise InputError(
+                    f"A likelihood-ratio test needs two maximum likelihood fits, but the method "
+                    f"of one is {fit.method!r}. Refit with plain fit(), or use wald_test()."
+                )
+        return self.llf, restricted.llf
+
+    @property
+    def _is_maximum(self) -> bool:
+        return self.method == "Maximum likelihood"
+
+    @cached_property
+    def llnull(self) -> float:
+        """The log likelihood with an intercept and any offset, and nothing else.
+
+        An estimated alpha is 1 there, and a dispersion is constant.
+        """
+        null = self.model._null_likelihood()
+        return float(find_maximum(null, null.start(), (0.0, 0.0)).optimum.value)
+
+    @property
+    def llr(self) -> float:
+        """``2 * (llf - llnull)``."""
+        return 2 * (self.llf - self.llnull)
+
+    @property
+    def llr_pvalue(self) -> float:
+        """The p-value of `llr`; NaN without an intercept, or if the fit is not a maximum.
+
+        Every parameter that the null model lacks is a degree of freedom. With an estimated alpha
+        or random effects, that errs on the safe side.
+        """
+        regression = self.model.regression
+        tested = np.ones(regression.size, dtype=bool)
+        for block in regression.blocks:
+            if block.role in ("coef", "dispersion") and block.whitening is not None:
+                if block.whitening.constant is None:
+                    return np.nan
+                tested[block.span.start + block.whitening.constant] = False
+        if not (self._is_maximum and tested.any()):
+            return np.nan
+        return self._ratio(self.llf, self.llnull, np.eye(len(tested))[tested]).pvalue
+
+    def pseudo_rsquared(self, kind: str = "cox-snell") -> float:
+        """Return a pseudo-R-squared. Counts of events give the same value as single trials.
+
+        Parameters
+        ----------
+        kind : str
+            ``"cox-snell"`` or ``"cs"`` is ``1 - exp(-llr / N)``, with ``N`` as in ``bic``. The
+            rest need a binary response: ``"mcfadden"`` or ``"mcf"``, ``1 - llf / llnull``;
+            ``"mcfadden-adjusted"``, which takes 1 off ``llf`` for each parameter;
+            ``"nagelkerke"``, Cox and Snell's over its largest value; ``"tjur"``, the mean
+            probability of the events less that of the non-events; and ``"efron"``, the share of
+            the squared error that the probabilities remove.
+        """
+        kinds, name = self._rsquared_kinds(), str(kind).lower().replace("_", "-")
+        if (name := _SHORT_KINDS.get(name, name)) not in kinds:
+            raise InputError(f"kind must be one of {listing(list(kinds), 9)}, not {kind!r}.")
+        return float(kinds[name]())
+
+    def _rsquared_kinds(self) -> dict[str, Any]:
+        return {"cox-snell": lambda: -np.expm1(-self.llr / self.model.n_units)}

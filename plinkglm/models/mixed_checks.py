@@ -22,7 +22,7 @@ def check_covariance_is_identified(likelihood: MixedLikelihood, names: list[str]
     # The predictors of two trials have covariance z1 @ S @ z2. Its square, summed over the pairs
     # within groups, is a quadratic form in S, which must be positive.
     products = (groups.design[:, :, None] * groups.design[:, None, :]).reshape(-1, q * q)
-    totals = groups.layout.adder(groups.counts[:, None]) @ products
+    totals = groups.design_squares.reshape(-1, q * q)
     every = (totals.T @ totals).reshape(q, q, q, q).transpose(0, 2, 1, 3).reshape(q * q, q * q)
     with_itself = (products.T * np.minimum(groups.counts, groups.counts**2)) @ products
     units = regression.covariance.factor(np.eye(len(names)))

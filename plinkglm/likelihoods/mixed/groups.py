@@ -69,6 +69,12 @@ class Groups:
         """The number of trials in a group of each kind."""
         return np.bincount(self.layout.owner, self.counts, len(self))
 
+    @cached_property
+    def design_squares(self) -> Array:
+        """The sum of ``outer(z, z)`` over the trials of a group of each kind, ``(kinds, q, q)``."""
+        adder = self.layout.adder(self.counts[:, None] * self.design)
+        return (adder @ self.design).reshape(len(self), self.design.shape[1], -1)
+
 
 def _mix(keys: Array, counts: Array) -> Array:
     """Hash each pair, so that a sum of the results keeps which count went with which key."""

@@ -179,14 +179,23 @@ class Integrands:
             for columns in blocks(count, max(2 * TILE // max(len(tile.z), 1), 8)):
                 yield rows, columns, tile
 
+    def _log_likelihood(self, z: Array) -> Array:
+        """Sum the log probabilities at ``z``, ``(cells, nodes)``, which is overwritten."""
+        alpha = self.alpha.take(self.layout.owner)[:, None]
+        for formula, side in zip((power.log_cdf, power.log_sf), self.layout.sides, strict=True):
+            z[side] = formula(self.baseline, z[side], alpha[side])
+        return self.adder @ z
+
     def log_values(self, nodes: Nodes) -> Array:
         """Return ``log f`` at the nodes, ``(rows, nodes)``."""
         points = nodes.points
         out = -0.5 * np.einsum("pqk,pqk->pk", points, points) - self.dimension * LOG_SQRT_2PI
         for rows, columns, tile in self.tiles(nodes):
             z = tile.local(nodes.frames[rows]) @ nodes.grid[:, columns]
-            alpha = tile.alpha.take(tile.layout.owner)[:, None]
-            for formula, side in zip((power.log_cdf, power.log_sf), tile.layout.sides, strict=True):
-                z[side] = formula(self.baseline, z[side], alpha[side])
-            out[rows, columns] += tile.adder @ z
+            out[rows, columns] += tile._log_likelihood(z)
         return np.fmax(out, -np.inf, out=out)
+
+    def log_values_at(self, points: Array) -> Array:
+        """Return ``log f``, less a constant, at one point for each integrand."""
+        likelihood = self._log_likelihood(self.argument(points)[:, None])[:, 0]
+        return likelihood - 0.5 * np.einsum("pq,pq->p", points, points)

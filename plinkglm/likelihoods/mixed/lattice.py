@@ -14,16 +14,19 @@ import numpy as np
 from scipy import stats
 
 from plinkglm.arrays import Array
-from plinkglm.distributions.baselines import Baseline, Laplace
+from plinkglm.distributions.baselines import Baseline
 
 #: The error as a share of the gap, where the grid does not resolve the link at all.
 _UNRESOLVED = 0.3
+#: A cautious distance from the real line to a baseline's nearest singularity, where it is not 1.
+_STRIPS = {"logistic": 2.0, "normal": 1.5, "laplace": 0.0}
 
 
 class Lattice(NamedTuple):
-    """The points of a cubic lattice that lie in a ball."""
+    """The points of a rectangular lattice that lie in a ball."""
 
-    spacing: float
+    #: The step along each axis.
+    spacing: Array
     #: A row of ones and then the points, ``(1 + q, nodes)``.
     grid: Array
     #: Functions of the nodes, as columns: one, two outer shells, and the waves that `errors` uses.
@@ -41,42 +44,44 @@ class Lattice(NamedTuple):
         q = len(self.grid) - 1
         shares = sums[1:] / sums[0]
         outer, inner = shares[:2]
-        # A narrow peak midway between two nodes has no gap, but shows at a quarter frequency.
-        quarter = (shares[2 : 2 + q] ** 2 + shares[2 + q : 2 + 2 * q] ** 2).max(axis=0)
-        gap = np.maximum(np.abs(shares[2 + 2 * q :]).max(axis=0), 2 * quarter**2)
+        # A kink or a narrow peak in an unlucky place has no gap, but shows at a lower frequency.
+        lower = (shares[2 : 2 + q] ** 2 + shares[2 + q : 2 + 2 * q] ** 2).max(axis=0)
+        gap = np.maximum(np.abs(shares[2 + 2 * q :]).max(axis=0), np.sqrt(lower))
         # Continue the two outer shells as a geometric series.
         beyond = outer**2 / np.maximum(inner - outer, 0.05 * outer + 1e-300)
         return gap * np.maximum(gap, ratio), beyond
 
 
 @lru_cache(maxsize=64)
-def lattice(q: int, spacing: float, radius: float) -> Lattice:
-    """Return the lattice of that spacing in ``q`` dimensions."""
-    reach = radius / spacing
-    steps = np.indices((2 * int(reach) + 1,) * q).reshape(q, -1) - int(reach)
-    distance = np.linalg.norm(steps, axis=0)
-    steps, depth = steps[:, distance <= reach], distance[distance <= reach]
-    depth = (depth.max() - depth) // max(1, int(0.5 / spacing))
+def lattice(spacings: tuple[float, ...], radius: float) -> Lattice:
+    """Return the lattice with one spacing for each dimension."""
+    spacing, q = np.array(spacings)[:, None], len(spacings)
+    reach = (radius / spacing).astype(int)
+    steps = np.indices(2 * reach[:, 0] + 1).reshape(q, -1) - reach
+    distance = np.linalg.norm(spacing * steps, axis=0)
+    steps, distance = steps[:, distance <= radius], distance[distance <= radius]
+    shell = max(spacings) * max(1, int(0.5 / max(spacings)))
+    depth = (distance.max() - distance + 1e-9) // shell
     parities = np.indices((2,) * q).reshape(q, -1).T[1:]
-    ones, angles = np.ones(len(depth)), np.pi / 2 * steps
+    ones, angles = np.ones(len(depth)), 0.88 * np.pi * steps
     waves = np.cos(angles), np.sin(angles), 1 - 2 * (parities @ steps % 2)
     probes = np.vstack([ones, depth == 0, depth == 1, *waves])
-    return Lattice(spacing, np.vstack([ones, spacing * steps]), np.ascontiguousarray(probes.T))
+    return Lattice(spacing[:, 0], np.vstack([ones, spacing * steps]), np.ascontiguousarray(probes.T))
+
+
+def strip(baseline: Baseline, alpha: Array) -> Array:
+    """Return how far from the real line a link is analytic; less where alpha makes it steep."""
+    return _STRIPS.get(baseline.name, 1.0) / (1 + np.log(np.maximum(alpha, 1.0)) / 3)
 
 
 def decay(baseline: Baseline, alpha: Array, step: Array) -> Array:
-    """Return the least ratio of error to gap, if one step of the grid moves ``z`` by ``step``.
-
-    It is set by how far from the real line the link stays analytic: 1 for the Cauchy and more for
-    the others, less as a large alpha makes them steeper, and 0 for the Laplace.
-    """
-    strip = (not isinstance(baseline, Laplace)) / (1 + np.log(np.maximum(alpha, 1.0)) / 3)
-    return np.fmin(np.exp(-np.pi * strip / step), _UNRESOLVED)
+    """Return the least ratio of error to gap, if one step of the grid moves ``z`` by ``step``."""
+    return np.fmin(np.exp(-np.pi * strip(baseline, alpha) / step), _UNRESOLVED)
 
 
 def normal_spacing(tolerance: float) -> float:
     """Return the spacing at which `Lattice.errors` just passes a standard normal density."""
-    return float(np.pi / np.sqrt(np.log(4 / min(tolerance, 0.01))))
+    return float(0.88 * np.pi / np.sqrt(-np.log(min(tolerance, 0.003))))
 
 
 @lru_cache(maxsize=64)

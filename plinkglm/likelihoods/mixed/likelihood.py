@@ -15,6 +15,7 @@ from typing import Self
 import numpy as np
 
 from plinkglm.arrays import Array, Rows, blocks
+from plinkglm.likelihoods.mixed.draws import DRAW_TOLERANCE, complete_draws
 from plinkglm.likelihoods.mixed.groups import Groups
 from plinkglm.likelihoods.mixed.integrands import TILE, Integrands
 from plinkglm.likelihoods.mixed.quadrature import (
@@ -26,7 +27,7 @@ from plinkglm.likelihoods.mixed.quadrature import (
 )
 from plinkglm.likelihoods.mixed.regression import MixedRegression, random_parts
 from plinkglm.likelihoods.mixed.scores import Scores
-from plinkglm.likelihoods.mixed.shared import SharedLattice
+from plinkglm.likelihoods.mixed.shared import SharedLattice, Vectors
 from plinkglm.likelihoods.outcomes import log_binomial_coefficient
 from plinkglm.likelihoods.patterns import merge_binary_rows
 from plinkglm.likelihoods.protocol import Derivatives, Likelihood
@@ -39,8 +40,6 @@ _DEVIATIONS = 2.5
 _FEWEST_TO_SHARE = 8
 #: A sketch keeps about this many cells, but no fewer groups than this.
 _SKETCH_CELLS, _SKETCH_GROUPS = 6000, 100
-#: The relative error of the density from which effects are drawn.
-_DRAWS = Tolerance(2e-3, 1e-4)
 
 
 class MixedLikelihood(Likelihood):
@@ -85,17 +84,16 @@ class MixedLikelihood(Likelihood):
 
     @cached_property
     def _shared(self) -> SharedLattice:
-        return SharedLattice(self.groups, self.tolerance)
+        return SharedLattice(self.groups, self.regression.fixed.family.baseline, self.tolerance)
 
     def start(self) -> Array:
         theta, q = np.zeros(self.regression.size), self.regression.covariance.dimension
         theta[self.regression.span][:q] = 1 / q
         return theta
 
-    def _coefficients(self, thetas: Array) -> tuple[Array, Array, Array, Array]:
-        """Return each vector's loadings, ``L``, the factor of ``L`` in ``z``, and alpha."""
+    def _coefficients(self, thetas: Array) -> Vectors:
         regression, anchor = self.regression, self.regression.anchor(thetas)
-        return (
+        return Vectors(
             regression.fixed.loadings(thetas, anchor),
             regression.covariance.factor(thetas[:, regression.span]),
             np.broadcast_to(anchor.unit[0], len(thetas)),
@@ -158,8 +156,7 @@ class MixedLikelihood(Likelihood):
         return np.where(np.isfinite(total), total, -np.inf)
 
     def _on_shared_lattice(self, thetas: Array) -> Array:
-        baseline = self.regression.fixed.family.baseline
-        return self._shared.loglike(baseline, *self._coefficients(thetas)) + self._constants.sum()
+        return self._shared.loglike(self._coefficients(thetas)) + self._constants.sum()
 
     @np.errstate(all="ignore")
     def loglike_by_group(self, thetas: Array) -> Array:
@@ -270,16 +267,18 @@ class MixedLikelihood(Likelihood):
 
     @np.errstate(all="ignore")
     def draw_effects(self, thetas: Array, rng: np.random.Generator) -> Array:
-        shape = self.regression.n_groups, self.regression.covariance.dimension
-        out = np.empty(
-            (len(thetas), *shape), dtype=np.float32
-        )  # By far a posterior's largest part.
-        for batch in self._batches(len(thetas), len(self._kind)):
-            integrands = self.integrands(thetas[batch], self._kind)
-            points = np.empty((len(integrands), shape[1]))
-            for patch in integrate(integrands, _DRAWS, rng.random(points.shape) - 0.5):
-                points[np.sort(patch.items)] = _pick_nodes(patch, rng)
-            out[batch] = points.reshape(-1, *shape) @ self.regression.root(thetas[batch]).mT
+        regression, kinds = self.regression, self._kind
+        shape = len(thetas), len(kinds), regression.covariance.dimension
+        shared = SharedLattice(self.groups, regression.fixed.family.baseline, DRAW_TOLERANCE * len(kinds) / 4)
+        # Single precision, because this is by far the largest part of a posterior.
+        out = np.empty(shape, dtype=np.float32)
+        for batch in blocks(len(thetas), 16 * TILE // len(kinds)):
+            some = thetas[batch]
+            points = shared.draw(self._coefficients(some), kinds, rng)
+            for part in self._batches(len(some), len(kinds)):
+                integrands, flat = self.integrands(some[part], kinds), points[part].reshape(-1, shape[2])
+                points[part] = complete_draws(integrands, flat, rng).reshape(-1, *shape[1:])
+            out[batch] = points @ regression.root(some).mT
         return out
 
     def sketch(self, theta: Array) -> Self | None:
@@ -297,15 +296,3 @@ class MixedLikelihood(Likelihood):
         kept = np.random.default_rng(0).random(len(chance)) < chance
         sample = groups.reweighted(groups.weights / chance * kept)
         return self.changed(groups=sample, tolerance=rough.tolerance * len(groups) / wanted)
-
-
-def _pick_nodes(patch: Patch, rng: np.random.Generator) -> Array:
-    """Draw one node of each integrand by its mass, in the order of the integrands."""
-    items, frames, grid = patch.nodes
-    order = np.argsort(items, kind="stable")
-    # Each integrand's mass adds up to one, so the k-th owns the stretch from k to k + 1.
-    cumulative = np.nan_to_num(patch.mass[order], nan=1 / grid.shape[1]).cumsum()
-    targets = np.arange(len(patch.items)) + rng.uniform(1e-7, 1 - 1e-7, len(patch.items))
-    picked = np.minimum(np.searchsorted(cumulative, targets), len(cumulative) - 1)
-    row, node = np.divmod(picked, grid.shape[1])
-    return np.einsum("pqr,rp->pq", frames[order[row]], grid[:, node])

@@ -46,7 +46,7 @@ def _newton(integrands: Integrands, points: Array) -> tuple[Array, Array, Array]
 def _scan(integrands: Integrands, items: Array) -> Array:
     """Return the best point of a coarse grid for some integrands."""
     q = integrands.dimension
-    grid = lattice(q, 0.5 * q, 6.0).grid
+    grid = lattice((0.5 * q,) * q, 6.0).grid
     best = np.empty(len(items), dtype=int)
     for part in blocks(len(items), 4 * TILE // grid.shape[1]):
         frames = np.tile(np.eye(q, 1 + q, 1), (len(items[part]), 1, 1))

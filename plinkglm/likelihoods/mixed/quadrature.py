@@ -5,8 +5,7 @@ is too large, the next lattice has twice the nodes, and is placed by the mean an
 the last one found. In one dimension, what a few lattices do not settle goes to `panels`.
 
 Each integrand's lattice is shifted by its own fraction of a step. That makes the errors from the
-spacing independent with mean zero, so their total grows as the root of the number of groups. With
-random shifts, a node picked by its mass is also a draw from the integrand itself.
+spacing independent with mean zero, so their total grows as the root of the number of groups.
 """
 
 from collections.abc import Iterator
@@ -79,7 +78,7 @@ def integrate(integrands: Integrands, tolerance: Tolerance, shifts: Array) -> It
     waiting = [(0, _Job(np.arange(count), *find_modes(integrands, 0.3), np.ones(count)))]
     while waiting:
         level, whole = waiting.pop()
-        rule = lattice(q, spacing / 2 ** (level / q), radius)
+        rule = lattice((spacing / 2 ** (level / q),) * q, radius)
         if q == 1 and level:
             panels = len(rule) > np.minimum(
                 60 + 8 * integrands.layout.totals[whole.items], _MOST_NODES[1]
@@ -102,15 +101,16 @@ def integrate(integrands: Integrands, tolerance: Tolerance, shifts: Array) -> It
 def _by_lattice(
     integrands: Integrands, job: _Job, rule: Lattice, shifts: Array, steepness: Array
 ) -> Patch:
-    center = job.center + np.einsum("pqr,pr->pq", job.scale, rule.spacing * shifts)
+    steps = job.scale * rule.spacing
+    center = job.center + np.einsum("pqr,pr->pq", steps, shifts)
     nodes = Nodes(job.items, frames_of(center, job.scale), rule.grid)
     mass = integrands.log_values(nodes)
     peak = np.maximum(mass.max(axis=1), -1e300)
     np.exp(np.subtract(mass, peak[:, None], out=mass), out=mass)
     sums = rule.probes.T @ mass.T
-    step = rule.spacing * np.sqrt(np.einsum("pqr,pqs,psr->p", job.scale, steepness, job.scale))
+    step = np.sqrt(np.einsum("pqr,pqs,psr->p", steps, steepness, steps))
     ratio = decay(integrands.baseline, integrands.alpha[job.items], step)
-    volume = np.einsum("pqq->pq", rule.spacing * job.scale).prod(axis=1)
+    volume = np.einsum("pqq->pq", steps).prod(axis=1)
     mass /= sums[0, :, None]
     errors = np.array(rule.errors(sums, ratio))
     return Patch(job.items, peak + np.log(sums[0] * volume), errors, nodes, mass)
@@ -128,7 +128,7 @@ def _next_job(patch: Patch, failed: Array, rule: Lattice, widening: Array) -> _J
     mean = moments[:, 1:, 0]
     covariance = moments[:, 1:, 1:] - mean[:, :, None] * mean[:, None, :]
     # A peak that falls between the nodes has no variance on them.
-    covariance += np.eye(mean.shape[1]) * rule.spacing**2 / 24
+    covariance += np.diag(rule.spacing**2 / 24)
     scale = cholesky(frames[:, :, 1:] @ covariance @ frames[:, :, 1:].transpose(0, 2, 1))
     center = np.einsum("pqr,pr->pq", frames, moments[:, 0])
     return _Job(patch.items[failed], center, scale * widening[:, None, None], widening)

@@ -1,10 +1,15 @@
-"""Log likelihoods of many vectors at once, on one lattice that all groups share.
+"""Many vectors at once, on one lattice that all groups share.
 
 Small groups need no lattice of their own: one that covers the distribution of the effects and is
 fine enough for the largest group serves them all. No mode is then sought, each covariate pattern
 is evaluated once however many groups hold it, and one matrix product sums patterns to groups.
 The error is still estimated, for every vector.
 """
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -19,103 +24,147 @@ from plinkglm.likelihoods.mixed.lattice import (
     lattice,
     normal_radius,
     normal_spacing,
+    strip,
 )
 
-#: The information in one trial about a predictor on the logit scale, at about its highest.
+#: The information in a typical trial about a predictor on the logit scale.
 _INFORMATION = 0.2
 #: A lattice may cost this many times the first of those that the groups would get on their own.
-_AFFORDABLE = 8
+_AFFORDABLE = 10
+#: The groups' errors differ in sign, so the sum of their bounds is at least this much too high.
+_CANCELLING = 4
 #: The most patterns times nodes to hold for one vector.
 _LARGEST = 2**23
+#: Spacings come from a ladder with this ratio, so that many vectors get the same lattice.
+_RUNG = 2 ** (1 / 4)
+
+
+class Vectors(NamedTuple):
+    """A cell's argument is ``features @ loadings + unit * design @ factors @ u``."""
+
+    loadings: Array
+    factors: Array
+    unit: Array
+    alpha: Array
+
+    def take(self, index: Array | slice) -> Vectors:
+        """Return some of the vectors."""
+        return Vectors(*(part[index] for part in self))
 
 
 class SharedLattice:
-    """Computes total log likelihoods to within ``tolerance``, where it can do so cheaply."""
+    """Integrates to within ``tolerance`` of the total log likelihood, where that is cheap."""
 
-    def __init__(self, groups: Groups, tolerance: float) -> None:
-        self._groups, self._tolerance = groups, tolerance
+    def __init__(self, groups: Groups, baseline: Baseline, tolerance: float) -> None:
+        self._groups, self._baseline, self._tolerance = groups, baseline, _CANCELLING * tolerance
         layout, q = groups.layout, groups.design.shape[1]
         _, first, pattern = np.unique(groups.keys, return_index=True, return_inverse=True)
         order = np.argsort(first)  # This keeps the sides apart.
         pattern, first = np.argsort(order)[pattern], first[order]
         self._columns = np.hstack([groups.features[first], groups.design[first]])
         split = int(np.searchsorted(first, layout.sides[1].start))
-        self._tiles = (power.log_cdf, 0, split), (power.log_sf, split, len(first))
-        counts = sparse.csr_array(
-            (groups.counts, (layout.owner, pattern)), (len(groups), len(first))
-        )
-        self._counts = counts.toarray() if counts.nnz > 0.1 * np.prod(counts.shape) else counts
+        self._sides = (power.log_cdf, 0, split), (power.log_sf, split, len(first))
+        shape = len(groups), len(first)
+        counts = sparse.csr_array((groups.counts, (layout.owner, pattern)), shape)
+        self._counts = counts.toarray() if counts.nnz > 0.1 * np.prod(shape) else counts
 
-        each = tolerance / groups.weights.sum()
+        each = self._tolerance / groups.weights.sum()
         self._spacing, self._radius = normal_spacing(each), normal_radius(q, each / 300)
-        products = groups.design[:, :, None] * groups.design[:, None, :]
-        by_group = layout.adder(groups.counts[:, None]) @ products.reshape(-1, q * q)
-        self._largest = by_group[by_group[:, :: q + 1].argmax(axis=0)].reshape(q, q, q)
-        self._typical = by_group.sum(axis=0).reshape(q, q) / groups.counts.sum()
+        squares = groups.design_squares
+        self._largest = squares[np.einsum("gqq->gq", squares).argmax(axis=0)]
+        self._typical = squares.sum(axis=0) / groups.counts.sum()
+        self._fewest = len(lattice((self._spacing,) * q, self._radius))
         cost = len(first) + len(groups) + counts.nnz / 8
-        own = _AFFORDABLE * counts.nnz * len(lattice(q, self._spacing, self._radius))
-        self._most_nodes = min(own / cost, _LARGEST / len(first))
+        self._most = min(_AFFORDABLE * counts.nnz * self._fewest / cost, _LARGEST / len(first))
 
-    def loglike(
-        self, baseline: Baseline, loadings: Array, factors: Array, unit: Array, alpha: Array
-    ) -> Array:
-        """Return each vector's log likelihood without its constant, or NaN to pass it on.
+    def loglike(self, vectors: Vectors) -> Array:
+        """Return each vector's log likelihood without its constant, or NaN to pass it on."""
+        totals = np.full(len(vectors.alpha), np.nan)
+        for some, total, *_ in self._settled(vectors, np.zeros(vectors.factors.shape[:2]), False):
+            totals[some] = total
+        return totals
 
-        The argument of a cell is ``features @ loadings + unit * design @ factors @ u``.
+    def draw(self, vectors: Vectors, kinds: Array, rng: np.random.Generator) -> Array:
+        """Draw ``u`` for groups of these kinds, ``(vectors, groups, q)``, or NaN to pass it on.
+
+        The lattice is shifted at random, so each draw has the right distribution. But the draws of
+        one vector all lie on its lattice.
         """
-        q = factors.shape[1]
-        information = np.einsum("mij,gik,mkj->mgj", factors, self._largest, factors).max(
-            axis=(1, 2)
-        )
-        # Each level has about 1.4 times the nodes of the last.
-        levels = np.round(q * np.log2(1 + _INFORMATION * information))
-        steepness = np.abs(unit) * np.sqrt(
-            np.einsum("mij,ik,mkj->m", factors, self._typical, factors)
-        )
-        out, fewest = np.full(len(alpha), np.nan), len(lattice(q, self._spacing, self._radius))
-        for level in range(int(2 * np.log2(self._most_nodes / fewest)) + 1):
-            pending = np.flatnonzero((levels <= level) & np.isnan(out))
-            if not len(pending):
-                continue
-            rule = lattice(q, self._spacing / 2 ** (level / 2 / q), self._radius)
-            for part in blocks(len(pending), 16 * BLOCK // len(self._groups)):
-                some = pending[part]
-                slopes = unit[some, None, None] * factors[some]
-                sums = self._sums(baseline, rule, loadings[some], slopes, alpha[some])
-                ratio = decay(baseline, alpha[some], rule.spacing * steepness[some])
-                error = self._groups.weights @ sum(rule.errors(sums, ratio))
-                totals = self._groups.weights @ np.log(sums[0])
-                # Sums near underflow have lost their digits.
-                valid = (error <= self._tolerance) & (sums[0].min(axis=0) > 1e-250)
-                out[some] = np.where(valid, totals, np.nan)
+        count, q = vectors.factors.shape[:2]
+        out = np.full((count, len(kinds), q), np.nan)
+        for some, _, mass, points in self._settled(vectors, rng.random((count, q)) - 0.5, True):
+            cumulative = mass.cumsum(axis=2)[kinds]
+            targets = rng.random((*cumulative.shape[:2], 1)) * cumulative[:, :, -1:]
+            nodes = (cumulative >= targets).argmax(axis=2).T
+            out[some] = np.take_along_axis(points.mT, nodes[:, :, None], axis=1)
         return out
 
-    def _sums(
-        self, baseline: Baseline, rule: Lattice, loadings: Array, slopes: Array, alpha: Array
-    ) -> Array:
-        """Return each group's integrand summed against the probes, ``(probes, groups, vectors)``."""
-        points, q = rule.grid[1:], len(rule.grid) - 1
-        log_weights = q * (np.log(rule.spacing) - LOG_SQRT_2PI) - 0.5 * (points**2).sum(axis=0)
-        probes = rule.probes.T * np.exp(log_weights)
-        sums = np.empty((len(probes), len(self._groups), len(alpha)))
-        for vectors in blocks(len(alpha), 4 * BLOCK // (len(rule) * max(self._counts.shape))):
-            coefficients = np.vstack(
-                [
-                    np.repeat(loadings[vectors].T, len(rule), axis=1),
-                    (slopes[vectors].transpose(1, 0, 2) @ points).reshape(q, -1),
-                ]
-            )
-            powers = np.repeat(alpha[vectors], len(rule))
-            terms = np.empty((len(self._columns), len(powers)))
-            for formula, start, stop in self._tiles:
-                for tile in blocks(stop - start, BLOCK // len(powers)):
-                    z = self._columns[start:stop][tile] @ coefficients
-                    # A product with a dense matrix would turn an infinity into NaN.
-                    np.maximum(formula(baseline, z, powers), -1e9, out=terms[start:stop][tile])
-            values = self._counts @ terms
-            # The exponential is many times slower where it underflows.
-            np.exp(np.maximum(values, -690.0, out=values), out=values)
-            sums[:, :, vectors] = (probes @ values.reshape(-1, len(rule)).T).reshape(
-                len(probes), len(self._groups), -1
-            )
-        return sums
+    def _settled(
+        self, vectors: Vectors, shifts: Array, keep: bool
+    ) -> Iterator[tuple[Array, Array, Array, Array]]:
+        """Yield the vectors that a lattice settles and their totals.
+
+        If ``keep``, the other two are the nodes' masses ``(groups, vectors, nodes)`` and points.
+        """
+        # The density of u is spherical, so the lattice can follow the axes of the information.
+        factors = np.nan_to_num(vectors.factors).clip(-1e6, 1e6)
+        typical, axes = np.linalg.eigh(factors.mT @ self._typical @ factors)
+        turned = vectors._replace(factors=vectors.factors @ axes)
+        steepness = np.abs(vectors.unit[:, None]) * np.sqrt(np.maximum(typical, 0.0))
+        rungs = self._first_rungs(turned, steepness)
+        pending = np.arange(len(rungs))
+        while len(pending := pending[self._fewest * _RUNG ** rungs[pending].sum(1) <= self._most]):
+            distinct, which = np.unique(rungs[pending], axis=0, return_inverse=True)
+            failed = []
+            for position, steps in enumerate(distinct):
+                rule = lattice(tuple((self._spacing / _RUNG**steps).tolist()), self._radius)
+                alike = pending[which == position]
+                width = len(rule) * max(self._counts.shape)
+                for part in blocks(len(alike), 8 * BLOCK // width):
+                    some = alike[part]
+                    points = rule.grid[1:] + (shifts[some] * rule.spacing)[:, :, None]
+                    mass = self._masses(turned.take(some), rule, points)
+                    step = np.linalg.norm(steepness[some] * rule.spacing, axis=1)
+                    totals = self._totals(mass, rule, decay(self._baseline, turned.alpha[some], step))
+                    good = ~np.isnan(totals)
+                    failed.append(some[~good])
+                    if keep:
+                        mass, points = mass[:, good], (axes[some] @ points)[good]
+                    yield some[good], totals[good], mass, points
+            pending = np.concatenate(failed)
+            rungs[pending] += 2 if rungs.shape[1] == 1 else 1
+
+    def _first_rungs(self, vectors: Vectors, steepness: Array) -> Array:
+        """Guess the spacing on each axis that resolves the narrowest group, and the link."""
+        factors = vectors.factors
+        information = np.einsum("mij,gik,mkj->mgj", factors, self._largest, factors).max(axis=1)
+        ratio = np.sqrt(1 + _INFORMATION * information)
+        smooth = strip(self._baseline, vectors.alpha)[:, None]
+        ratio = np.maximum(ratio, np.where(smooth > 0, self._spacing * steepness / smooth, 0.0))
+        return np.ceil(np.log(ratio) / np.log(_RUNG) - 0.3)
+
+    def _masses(self, vectors: Vectors, rule: Lattice, points: Array) -> Array:
+        """Return each group's weighted integrand at the points, ``(groups, vectors, nodes)``."""
+        count, q, nodes = points.shape
+        random = (vectors.unit[:, None, None] * vectors.factors @ points).transpose(1, 0, 2)
+        fixed = np.repeat(vectors.loadings.T, nodes, axis=1)
+        coefficients = np.vstack([fixed, random.reshape(q, -1)])
+        alpha = np.repeat(vectors.alpha, nodes)
+        terms = np.empty((len(self._columns), len(alpha)))
+        for formula, start, stop in self._sides:
+            for tile in blocks(stop - start, BLOCK // len(alpha)):
+                z = self._columns[start:stop][tile] @ coefficients
+                # A product with a dense matrix would turn an infinity into NaN.
+                np.maximum(formula(self._baseline, z, alpha), -1e9, out=terms[start:stop][tile])
+        values = (self._counts @ terms).reshape(-1, count, nodes)
+        values += np.log(rule.spacing).sum() - q * LOG_SQRT_2PI - 0.5 * (points**2).sum(axis=1)
+        # The exponential is many times slower where it underflows.
+        return np.exp(np.maximum(values, -690.0, out=values), out=values)
+
+    def _totals(self, mass: Array, rule: Lattice, ratio: Array) -> Array:
+        """Return the total log likelihoods, or NaN where they are not accurate enough."""
+        sums = (rule.probes.T @ mass.reshape(-1, len(rule)).T).reshape(-1, *mass.shape[:2])
+        error = self._groups.weights @ sum(rule.errors(sums, ratio))
+        # Sums near underflow have lost their digits.
+        valid = (error <= self._tolerance) & (sums[0].min(axis=0) > 1e-250)
+        return np.where(valid, self._groups.weights @ np.log(sums[0]), np.nan)

@@ -44,7 +44,8 @@ class Table:
         elif isinstance(data, Mapping) or getattr(getattr(data, "dtype", None), "names", None):
             if isinstance(data, Mapping):
                 self.labelled |= any(isinstance(value, pd.Series) for value in data.values())
-                data = dict(data) if any(map(np.iterable, data.values())) or not data else [data]
+                vectors = (np.iterable(v) and not isinstance(v, str) for v in data.values())
+                data = dict(data) if any(vectors) or not data else [data]
             with explained("data must hold columns of equal length"):
                 data = pd.DataFrame(data, index=index, copy=False)
         else:

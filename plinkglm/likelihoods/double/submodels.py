@@ -4,6 +4,7 @@ The mean and the dispersion are orthogonal, so near the maximum each is a GLM of
 with weights that depend on the dispersion, and the dispersion with the unit deviances as response.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,10 @@ from scipy import linalg
 
 from plinkglm.arrays import Array
 from plinkglm.likelihoods.double.likelihood import DoubleLikelihood
+from plinkglm.likelihoods.patterns import pattern_keys
+
+#: More copies than this of a row with its own parameter are left for the optimiser to discover.
+_MOST_COPIES = 100
 
 
 class Projection(NamedTuple):
@@ -56,6 +61,22 @@ class CaseMeasures(NamedTuple):
     def displacement(self) -> Array:
         """Twice the fall in the log likelihood if these coefficients are fitted without the row."""
         return self.leverage * (self.resid_pearson / self._remainder) ** 2
+
+
+def lone_rows(likelihood: DoubleLikelihood) -> list[Array]:
+    """Mark, for each submodel, the rows that share a parameter with none but their own copies."""
+    share, masks = likelihood.weights / likelihood.weights.sum(), []
+    parts = zip((likelihood.x, likelihood.z), likelihood.regression.submodels, strict=True)
+    for features, submodel in parts:
+        # Whitened columns are orthonormal, so a squared length is a leverage.
+        leverage = np.einsum("ij,ij->j", features, features) * share / submodel.unit**2
+        suspects = np.flatnonzero(leverage > 1 / _MOST_COPIES)
+        rows = likelihood.rows.take(suspects)
+        keys = pattern_keys(replace(rows, exog=np.column_stack([rows.exog, rows.response])))
+        copy_of = np.unique(keys, return_inverse=True)[1]
+        leverage[suspects] = np.bincount(copy_of, leverage[suspects])[copy_of]
+        masks.append(leverage > 1 - 1e-7)
+    return masks
 
 
 @np.errstate(all="ignore")

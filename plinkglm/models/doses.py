@@ -55,17 +55,19 @@ class _Curve:
     """A fit's mean along one variable, with the others held."""
 
     def __init__(self, fit: Fitted, variable: str | None, atexog: Any, bounds: Any) -> None:
-        self.fit, self.bounded = fit, bounds is not None
-        known = Variables(fit.model.inputs, surface_of(fit.model.regression, False).routes, atexog)
+        self.fit, self.bounded, inputs = fit, bounds is not None, fit.model.inputs
+        known = Variables(inputs, surface_of(fit.model.regression, False).routes, atexog)
         self.variable = _dose_variable(known, variable)
         self.held = known.held("mean")
         observed = known.training.variables[self.variable]
         self.observed = float(observed.min()), float(observed.max())
-        self.designs = {name: self.held.design(name) for name in self.held.specs}
+        # Any row of a design will do where the mean does not depend on it.
+        self.designs = {name: getattr(inputs.rows, name)[:1] for name in inputs.schema.specs}
+        self.designs |= {name: self.held.design(name) for name in self.held.specs}
         grid = _grid(observed, bounds)
         means = self.mean(grid)
         if np.isnan(means).all():
-            for name in self.designs:
+            for name in self.held.specs:
                 self.held.finite_design(name)
             raise InputError(f"The mean has no value for {self.variable} in bounds={bounds!r}.")
         self.grid, self.means = grid[~np.isnan(means)], means[~np.isnan(means)]

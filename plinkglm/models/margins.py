@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from plinkglm.arrays import BLOCK, Array
 from plinkglm.design.columns import listing
@@ -53,7 +52,8 @@ class Margins:
         variables: str | Sequence[str] | None,
     ) -> None:
         at, method = _choice(at, "at", _AT), _choice(method, "method", list(_METHODS))
-        self.results, self.margeff_options = fit, {"at": at, "method": method}
+        self.results: Any = fit
+        self.margeff_options = {"at": at, "method": method}
         surface = surface_of(fit.model.regression, log=method.startswith("ey"))
         self._variables = known = Variables(fit.model.inputs, surface.routes, atexog)
         chosen = [variables] if isinstance(variables, str) else variables
@@ -82,10 +82,6 @@ class Margins:
         return None if self._by_row else self.summary().as_html()
 
     @property
-    def _quantity(self) -> Quantity:
-        return Quantity(self._effects.values, self._effects.expand)
-
-    @property
     def _sampled(self) -> bool:
         return len(self.results._thetas) > 1
 
@@ -107,7 +103,7 @@ class Margins:
             self._estimates[alpha] = (
                 Estimate(*self._over_rows(by_row, 2 * fit.model.regression.size))
                 if self._by_row
-                else fit._infer(self._quantity, alpha)
+                else fit._infer(Quantity(self._effects.values, self._effects.expand), alpha)
             )
         return self._estimates[alpha]
 
@@ -118,7 +114,12 @@ class Margins:
     @cached_property
     def margeff_cov(self) -> Array:
         self._require_averages("margeff_cov")
-        return self.results._covariance(self._quantity)
+        fit = self.results
+        draws = fit._thetas if self._sampled else getattr(fit._robust, "thetas", None)
+        if draws is not None:
+            return np.atleast_2d(np.cov(self._effects.values(draws).T))
+        jacobian = self._effects.expand(fit._thetas[0]).jacobian
+        return jacobian @ fit._cov_theta @ jacobian.T
 
     @property
     def tvalues(self) -> Array:
@@ -129,7 +130,7 @@ class Margins:
     def pvalues(self) -> Array:
         thetas = self.results._thetas
         if not self._sampled:
-            return 2 * stats.norm.sf(np.abs(self.tvalues))
+            return 2 * self.results._reference.sf(np.abs(self.tvalues))
         if self._by_row:
             return self._over_rows(lambda block: _tail_probability(block.each(thetas)))
         return _tail_probability(self._effects.values(thetas))

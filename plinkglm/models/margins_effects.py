@@ -8,7 +8,7 @@ a few at a time within each block, so that no matrix grows with both.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -122,14 +122,14 @@ class RowEffects:
         return indices
 
     def _differences(
-        self, indices: list[Array], loadings: Sequence[Array]
+        self, indices: list[Array], loadings: Sequence[Array], height: Callable[..., Height]
     ) -> Iterator[tuple[int, Array]]:
         """Yield the place of each discrete change, and its value at each vector and row."""
         for reference, others, start, size in self.changes:
             base = self._shifted(indices, loadings, reference)
-            before = self.surface.height(base).value
+            before = height(base).value
             for place, shifts in enumerate(others, start):
-                after = self.surface.height(self._shifted(base, loadings, shifts)).value
+                after = height(self._shifted(base, loadings, shifts)).value
                 yield place, (after - before) / size
 
     @np.errstate(all="ignore")
@@ -143,7 +143,7 @@ class RowEffects:
             coefficients = matrix @ loadings[index].T
             for coefficient, which, place in zip(coefficients, vector, effect, strict=True):
                 out[place] += first[index] * np.outer(coefficient, vectors[which])
-        for place, difference in self._differences(indices, loadings):
+        for place, difference in self._differences(indices, loadings, self.surface.height):
             out[place] = difference
         return np.moveaxis(out, 0, -1).reshape(len(thetas), -1)
 
@@ -151,11 +151,11 @@ class RowEffects:
         """Return the weighted sums of the effects under each vector, ``(r, m)``."""
         indices = self._indices(loadings)
         out = np.zeros((self.size, len(indices[0])))
-        first = self.surface.height(indices).first if self.tangents else ()
+        first = self.surface.quick_height(indices).first if self.tangents else ()
         for (index, matrix), vectors, vector, effect in self.tangents:
             sums = vectors @ (first[index] * self.weights).T
             np.add.at(out, effect, sums[vector] * (matrix @ loadings[index].T))
-        for place, difference in self._differences(indices, loadings):
+        for place, difference in self._differences(indices, loadings, self.surface.quick_height):
             out[place] = difference @ self.weights
         return out
 
@@ -229,8 +229,8 @@ class Effects:
         if (key := thetas.tobytes()) not in self._values:
             loadings = self.surface.loadings(thetas)
             out = np.zeros((sum(len(effect.names) for effect in self.effects), len(thetas)))
-            for block in self.blocks(BLOCK // 8):
-                for some in blocks(len(thetas), BLOCK // len(block.weights)):
+            for block in self.blocks(BLOCK // 4):
+                for some in blocks(len(thetas), 2 * BLOCK // len(block.weights)):
                     out[:, some] += block.totals([own[some] for own in loadings])
             self._values[key] = out.T
         return self._values[key]

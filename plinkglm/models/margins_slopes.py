@@ -28,42 +28,46 @@ def differentiate(term: Callable[[Index, Array], Array], x: Array, spread: float
     array([1., 1.])
     """
     center = term(slice(None), x)
-    slopes = np.full(center.shape, np.nan)
+    slopes, pending = np.full(center.shape, np.nan), np.ones(center.shape, dtype=bool)
     # A power of two is added without rounding.
     step, least = 2.0 ** np.round(np.log2(spread / 1000)), 16 * np.spacing(np.abs(x))
     rows: Index = slice(None)
     for attempt in range(_MOST_STEPS):
         h, here = np.maximum(step, least[rows]), x[rows]
         around = [term(rows, here + times * h) for times in (-2, -1, 1, 2)]
-        estimate, settled = _estimate(center[rows], around, here[:, None], h[:, None])
+        estimate, settled, steepness = _estimate(center[rows], around, here[:, None], h[:, None])
         if not attempt:
-            coarse = estimate
-        slopes[rows] = np.where(np.isnan(slopes[rows]) & settled, estimate, slopes[rows])
-        if not np.isnan(slopes).any():
-            return slopes
-        if attempt == _MOST_STEPS - 1:
-            # Secants never agree in ratio around a flat point, such as that of x**3.
-            flat = np.isnan(slopes[rows]) & (np.abs(estimate) < 1e-3 * np.abs(coarse[rows]))
-            slopes[rows] = np.where(flat, 0.0, slopes[rows])
-        rows, step = np.flatnonzero(np.isnan(slopes).any(axis=1)), step / _SHRINKAGE
+            at_first = steepness
+        # Secants never agree in ratio at a flat point, such as that of x**3, but they do not grow.
+        usable = settled | (steepness <= 1.01 * at_first[rows])
+        slopes[rows] = np.where(pending[rows], np.where(usable, estimate, np.nan), slopes[rows])
+        pending[rows] &= ~settled & (h == step)[:, None]
+        if not pending.any():
+            break
+        rows, step = np.flatnonzero(pending.any(axis=1)), step / _SHRINKAGE
     return slopes
 
 
-def _estimate(center: Array, around: list[Array], x: Array, h: Array) -> tuple[Array, Array]:
-    """Return the slope from five points ``h`` apart, and whether they bear it out."""
+def _estimate(center: Array, around: list[Array], x: Array, h: Array) -> tuple[Array, Array, Array]:
+    """Return the slope from five points ``h`` apart, whether it is sure, and a secant's size."""
     far_left, left, right, far_right = around
 
-    def agree(first: Array, second: Array) -> Array:
-        rounding = 4 * _EPS * (np.abs(center) + np.abs(x * first)) / h
-        return np.abs(first - second) <= _AGREEMENT * np.abs(first) + rounding
+    def error(slope: Array, value: Array) -> Array:
+        return _AGREEMENT * np.abs(slope) + 8 * _EPS * (np.abs(value) + np.abs(x * slope)) / h
 
     near, far = (right - left) / (2 * h), (far_right - far_left) / (4 * h)
-    estimate, settled = near + (near - far) / 3, agree(near, far) & np.isfinite(near)
+    estimate, steepness, allowed = near + (near - far) / 3, np.abs(near), error(near, left)
+    # Across a pole such as that of x**-2 the secants agree too, but the centre stands out.
+    bend, far_bend = np.abs(right + left - 2 * center), np.abs(far_right + far_left - 2 * center)
+    settled = (np.abs(near - far) <= allowed) & (bend <= 0.6 * far_bend + h * allowed)
+    settled &= np.isfinite(estimate)
     if settled.all():
-        return estimate, settled
+        return estimate, settled, steepness
     for side, inner, outer in ((-h, left, far_left), (h, right, far_right)):
         near, far = (inner - center) / side, (outer - center) / (2 * side)
-        smooth = agree(near, far) & np.isfinite(near) & ~settled
-        estimate = np.where(smooth | ~np.isfinite(estimate), 2 * near - far, estimate)
+        smooth = (np.abs(near - far) <= error(near, inner)) & np.isfinite(near) & ~settled
+        alone = ~np.isfinite(estimate)
+        estimate = np.where(smooth | alone, 2 * near - far, estimate)
+        steepness = np.where(alone, np.abs(near), steepness)
         settled |= smooth
-    return estimate, settled
+    return estimate, settled, steepness

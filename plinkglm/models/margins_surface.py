@@ -8,9 +8,11 @@ from one evaluation of the link at each row.
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import interpolate
 
 from plinkglm.arrays import Array, Rows
 from plinkglm.distributions.power import log_cdf_terms, log_sf_terms
@@ -59,6 +61,10 @@ class Surface(ABC):
     @abstractmethod
     def height(self, indices: Sequence[Array], curved: bool = False) -> Height:
         """Evaluate the surface; if ``curved``, with second derivatives."""
+
+    def quick_height(self, indices: Sequence[Array]) -> Height:
+        """Return `height` to five digits or more, which is all that random draws can use."""
+        return self.height(indices)
 
 
 def surface_of(regression: Regression, log: bool) -> Surface:
@@ -156,6 +162,9 @@ class _Averaged(Surface):
     regression: MixedRegression
     #: The quadrature's relative error, and the relative step that differences its results.
     _TOLERANCE, _STEP = 1e-10, 1e-4
+    #: The points of a table that stands in for the quadrature, and how well half of them must
+    #: predict the rest. All of them together do sixteen times better.
+    _NODES, _MISFIT = 129, 1e-4
 
     def __init__(self, regression: MixedRegression, log: bool) -> None:
         super().__init__(regression, log)
@@ -188,6 +197,23 @@ class _Averaged(Surface):
         _, *along_variance = self._differenced(indices, 1, self._STEP * variance)
         return Height(value, first, [along_z, [along_z[1], *along_variance]])
 
+    def quick_height(self, indices: Sequence[Array]) -> Height:
+        """Where all rows have one variance, integrate on a grid of arguments and interpolate."""
+        z, variance, log_alpha = indices
+        if z.shape[1] < 3 * self._NODES or np.ptp(variance, axis=1).any():
+            return self.height(indices)
+        low, nodes = z.min(axis=1, keepdims=True), np.arange(self._NODES)
+        step = (z.max(axis=1, keepdims=True) - low) / nodes[-1]
+        value, first, _ = self.height([low + step * nodes, variance[:, :1], log_alpha])
+        table = np.array([value, *first])
+        if np.isfinite(table).all():
+            half = interpolate.CubicSpline(nodes[::2], table[..., ::2], axis=2)
+            misfit = np.abs(half(nodes) - table)[:2].max(axis=2)
+            if (misfit <= self._MISFIT * np.abs(table[:2]).mean(axis=2)).all():
+                value, *first = _interpolated(table, _ratio(z - low, step))
+                return Height(value, first)
+        return self.height(indices)
+
     def _differenced(self, indices: Sequence[Array], moved: int, step: Array) -> list[Array]:
         behind, ahead = (
             self.height([u + side if j == moved else u for j, u in enumerate(indices)]).first
@@ -196,8 +222,20 @@ class _Averaged(Surface):
         return [_ratio(b - a, 2 * step) for a, b in zip(behind, ahead, strict=True)]
 
 
+def _interpolated(table: Array, positions: Array) -> list[Array]:
+    """Evaluate the splines through the rows of some tables, each row at its own positions."""
+    cells = table.shape[2] - 1
+    pieces = interpolate.CubicSpline(np.arange(cells + 1), table, axis=2).c
+    cell = np.minimum(positions.astype(np.intp), cells - 1)
+    within, flat = positions - cell, cell * len(cell) + np.arange(len(cell))[:, None]
+    return [
+        reduce(lambda total, term: total * within + term, (power.take(flat) for power in powers))
+        for powers in np.moveaxis(pieces, 2, 0)
+    ]
+
+
 def _ratio(top: Array, bottom: Array) -> Array:
-    """Divide. A variance of zero is stationary in theta, so a slope in it counts for nothing."""
+    """Divide, and give 0 for 0. A zero variance is stationary in theta, so its slope is moot."""
     return np.where(bottom > 0, top / bottom, 0.0)
 
 

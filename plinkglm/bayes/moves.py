@@ -28,8 +28,6 @@ class IndependenceMove(Move):
     ) -> None:
         self.target, self.mixture, self.tries, self.rng = target, mixture, tries, rng
         self.proposed = self.accepted = 0
-        #: The draws to prepare at a time: a small part of the run, and of memory.
-        self.batch = 4096 // min(tries, 4)
         #: A digest of each batch, to learn from should the mixture prove poor.
         self.batches: list[Draws] = []
         self._log_sums = np.full(2, -np.inf)
@@ -80,7 +78,8 @@ class HamiltonianMove(Move):
     """
 
     name = "hamiltonian"
-    batch = 512
+    #: About how many evaluations a step costs.
+    tries = 16
     #: The chains do not rest on importance weights.
     importance_ess = np.inf
     _STRETCH = 3.0

@@ -19,6 +19,8 @@ _MAX_FREE_FORM = 16
 _GOOD, _FAIR = 0.8, 0.3
 #: Up to this many distinct rows, a search of the whole space costs little.
 _FEW_ROWS = 1000
+#: A log posterior this close to 0 rests on a few dozen events, and any one can make a mode.
+_WEAK = 200.0
 
 
 class Proposal:
@@ -26,10 +28,10 @@ class Proposal:
 
     def __init__(self, target: Unbounded, rng: np.random.Generator) -> None:
         self.target, self.rng = target, rng
-        likelihood = target.likelihood
-        has_groups = any(block.role == "cov_re" for block in likelihood.regression.blocks)
+        self._roles = {block.role for block in target.likelihood.regression.blocks}
+        self._rows = len(target.likelihood.distinct_rows)
         #: About how many rows' work one evaluation is. A clock would make runs irreproducible.
-        self.cost = 100 + len(likelihood.distinct_rows) * (30 if has_groups else 1)
+        self.cost = 100 + self._rows * (30 if "cov_re" in self._roles else 1)
         self.is_cheap = self.cost <= _FEW_ROWS
         self.can_refit = target.size <= _MAX_FREE_FORM
         self.core = laplace_mixture(target)
@@ -40,9 +42,7 @@ class Proposal:
         self.is_rugged = False
         self._tail_share = 0.06
         self._adjust()
-        may_hide_modes = not likelihood.unimodal or bool(target.prior.rivals)
-        is_worth_a_search = self.is_cheap or self.efficiency < _FAIR
-        if may_hide_modes and is_worth_a_search and self.can_refit:
+        if self.can_refit and self._may_hide_modes():
             self._explore()
         if self.efficiency < _GOOD or self.is_rugged:
             self._improve()
@@ -81,6 +81,17 @@ class Proposal:
             if self.efficiency > _GOOD or (self.efficiency < 2 * before and draws.ess > 50):
                 break
             count, before = min(2 * count, 2000), self.efficiency
+
+    def _may_hide_modes(self) -> bool:
+        """Say whether the posterior can have mass that neither climbs nor pilot draws reveal."""
+        # With few rows, a dispersion can shrink onto any of several groups that the mean fits well.
+        is_overfitted = "dispersion" in self._roles and self._rows < 10 * self.target.size
+        if is_overfitted or self.target.prior.rivals:
+            return True
+        is_weak = self.samples[-1].log_posterior.max() > -_WEAK
+        return not self.target.likelihood.unimodal and (
+            self.is_cheap or is_weak or self.efficiency < _FAIR
+        )
 
     def _explore(self) -> None:
         """Look for mass that no climb has found, and refit if there is any."""

@@ -1,4 +1,9 @@
-"""Sample a posterior with emcee until it has converged, with nothing for the user to tune."""
+"""Sample a posterior with emcee until it has converged, with nothing for the user to tune.
+
+A `Proposal` learns the posterior's shape. The independence move then needs about two evaluations
+of the likelihood per effective draw, and where it cannot keep up the Hamiltonian move takes over.
+The draws that are returned all come from one run of one frozen move.
+"""
 
 from dataclasses import dataclass
 from numbers import Real
@@ -24,6 +29,10 @@ MAX_ESS = 1_000_000
 #: The default cap, and the most draws that are stored, per effective draw asked for.
 _CAP, _STORED = 50, 5
 _MIN_STEPS = 100
+#: R-hat falls to 1.01 only once each chain is worth about this many draws.
+_CHAIN_ESS = 125
+#: Above this efficiency half as many will do, and emcee's cost per step is shared more widely.
+_NEARLY_EXACT = 0.88
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +63,7 @@ def sample_posterior(
 
     A run gives up, with ``converged`` false, once its chains have together made ``max_draws``
     draws, counted before thinning. The default is 50 times ``ess``, or 20,000 if that is more.
+    Trial runs, which only teach the proposal, are not counted.
     """
     _check_count("ess", ess, 1, MAX_ESS)
     if max_draws is None:
@@ -71,7 +81,7 @@ class _Goal(NamedTuple):
     max_draws: float
 
     def walkers(self, length: int) -> int:
-        """Return how many chains can each have this effective length, which R-hat needs."""
+        """Return how many chains can each have this effective length."""
         return int(np.clip(min(self) // length, 4, 64))
 
 
@@ -79,25 +89,21 @@ def _sample_independently(proposal: Proposal, goal: _Goal, bar: tqdm) -> Samples
     """Run the independence move, or return None once gradients look the cheaper way."""
     ess = max(goal.ess, 800)
     # What a Hamiltonian run would cost, in evaluations: some 15 gradients per effective draw, and
-    # more on rough ground, each as dear as two evaluations and a call as dear as 1,500 rows.
+    # more on rough ground, each as dear as two evaluations and its call as dear as 1,500 rows.
     budget = ess * (50 if proposal.is_rugged else 15) * (2 + 1500 / proposal.cost)
-    # Where it costs little, extra proposals are insurance against a part that is still unseen.
+    # Where they cost little, extra proposals are insurance against a part that is still unseen.
     effort = 4 if proposal.is_rugged and proposal.is_cheap else 1
-    attempts = 3 if proposal.can_refit else 2
-    for attempt in range(attempts):
-        # In many dimensions, a pilot run sees too few of the large weights.
-        if (
-            ess * (4 if proposal.can_refit else 4 / proposal.efficiency)
-            > budget * proposal.efficiency
-        ):
+    for attempts_left in reversed(range(3 if proposal.can_refit else 2)):
+        # In many dimensions a pilot sees too few of the large weights, and flatters the mixture.
+        if 4 * ess > budget * proposal.efficiency ** (1 if proposal.can_refit else 2):
             break
-        tries = round(effort * 1.1 / proposal.efficiency)
-        walkers = goal.walkers(62 if proposal.efficiency > 0.88 else 125)
+        tries = round(1.1 * effort / proposal.efficiency)
         move = IndependenceMove(proposal.target, proposal.mixture, tries, proposal.rng)
+        length = _CHAIN_ESS // 2 if proposal.efficiency > _NEARLY_EXACT else _CHAIN_ESS
+        run = _Run(move, proposal, goal.walkers(length), bar)
         # A slow run has at least found what the mixture lacks, and a fresh one can be quicker.
-        patience = budget / tries if attempt == attempts - 1 else 6 * ess
-        samples = _Run(move, _start(proposal, walkers), bar).converge(goal, patience)
-        if samples.converged or goal.max_draws <= patience:
+        samples = run.converge(goal, 6 * ess if attempts_left else max(6 * ess, budget / tries))
+        if samples.converged or (goal.max_draws <= 6 * ess and run.is_capped):
             return samples
         proposal.learn(move.batches, move.importance_ess / move.proposed)
         budget, effort = budget - move.proposed / 2, max(effort, 2)
@@ -110,22 +116,21 @@ def _check_count(argument: str, value: float, least: float, most: float) -> None
         raise InputError(f"{argument} must be a number {limits}, but it is {value!r}.")
 
 
-def _start(proposal: Proposal, walkers: int) -> emcee.State:
-    """Place the walkers by importance resampling, so that they need no burn-in."""
-    pool = Draws.pool(proposal.samples)
-    # Gumbel noise picks without replacement: one heavy point must not start every chain.
-    chosen = np.argsort(pool.log_weights + proposal.rng.gumbel(size=len(pool.points)))[-walkers:]
-    return emcee.State(pool.points[chosen], log_prob=pool.log_posterior[chosen])
-
-
 class _Run:
-    """One emcee sampler and the draws that it has kept."""
+    """One emcee sampler, whose walkers start by importance resampling and so need no burn-in."""
 
     def __init__(
-        self, move: IndependenceMove | HamiltonianMove, state: emcee.State, bar: tqdm
+        self, move: IndependenceMove | HamiltonianMove, proposal: Proposal, walkers: int, bar: tqdm
     ) -> None:
-        self.move, self.state, self.bar, self.target = move, state, bar, move.target
-        self.walkers = len(state.coords)
+        self.move, self.target, self.walkers, self.bar = move, proposal.target, walkers, bar
+        self.is_capped = False
+        pool = Draws.pool(proposal.samples)
+        # Gumbel noise picks without replacement: one heavy point must not start every chain.
+        keys = pool.log_weights + proposal.rng.gumbel(size=len(pool.points))
+        start = pool.take(np.argsort(keys)[-walkers:])
+        self.state = emcee.State(start.points, log_prob=start.log_posterior)
+        # The steps to take at a time: enough to share overheads, few enough to move the bar.
+        self._batch = min(20_000, 10**8 // proposal.cost) // (move.tries * walkers)
         self._sampler = emcee.EnsembleSampler(
             self.walkers, self.target.size, self.target.loglike, moves=move, vectorize=True
         )
@@ -134,7 +139,7 @@ class _Run:
         """Take some steps, and return the walkers' positions ``(steps, walkers, k)``."""
         chains = np.empty((steps, *self.state.coords.shape))
         self.bar.total = self.bar.n + steps * self.walkers
-        for batch in blocks(steps, self.move.batch // self.walkers):
+        for batch in blocks(steps, self._batch):
             self.move.prepare(self.state, batch.stop - batch.start)
             states = self._sampler.sample(
                 self.state,
@@ -158,15 +163,12 @@ class _Run:
         while True:
             steps = min(steps, max_steps)
             if steps / thin > most_kept:
-                kept, thin = kept[::-2][::-1], 2 * thin
+                kept, thin = kept[len(kept) % 2 + 1 :: 2], 2 * thin
             more = self.advance((steps // thin - len(kept)) * thin)
             kept = np.concatenate([kept, more[thin - 1 :: thin]])
             samples, shortfall = self._assess(kept, goal.ess)
-            if (
-                samples.converged
-                or steps == max_steps
-                or steps * self.walkers * shortfall > patience
-            ):
+            self.is_capped = steps == max_steps
+            if samples.converged or self.is_capped or steps * self.walkers * shortfall > patience:
                 return samples
             steps = int(steps * np.clip(1.1 * shortfall, 1.15, 2.0))
 
@@ -187,7 +189,7 @@ class _Run:
 def _warm_up_hamiltonian(proposal: Proposal, goal: _Goal, bar: tqdm) -> _Run:
     jumps = IndependenceMove(proposal.target, proposal.mixture, 1, proposal.rng)
     move = HamiltonianMove(jumps, *proposal.core.center_and_root())
-    run = _Run(move, _start(proposal, goal.walkers(125)), bar)
+    run = _Run(move, proposal, goal.walkers(_CHAIN_ESS), bar)
     run.advance(10, tune=True)
     for steps in (20, 30):
         move.reshape(run.advance(steps, tune=True))

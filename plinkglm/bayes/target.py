@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import special
 
-from plinkglm.arrays import Array
+from plinkglm.arrays import BLOCK, Array, blocks
 from plinkglm.bayes.densities import Uniform
 from plinkglm.bayes.priors import raw_units
 from plinkglm.bayes.terms import Derived, LogPrior, Marginals, Raw, Units
@@ -84,10 +84,15 @@ class Chart:
         """Return the derivatives of the replaced coordinates in ``theta``, ``(m, r, k)``."""
         return np.concatenate([term.jacobian(thetas) for term in self.terms], axis=1)
 
-    @np.errstate(all="ignore")
     def to_thetas(self, points: Array) -> Array:
         if not self.terms:
             return points
+        # In blocks, because a regression's Jacobian is a matrix for each point.
+        parts = blocks(len(points), 32 * BLOCK // points.shape[1] ** 2)
+        return np.vstack([self._invert(points[part]) for part in parts])
+
+    @np.errstate(all="ignore")
+    def _invert(self, points: Array) -> Array:
         thetas = points.copy()
         thetas[:, self.positions] = 0.0
         # One Newton step settles the scale coefficients, and one more those that depend on them.

@@ -33,10 +33,10 @@ def logistic_data(rows, slopes, intercept=-1.0, seed=0):
     return x, rng.random(rows) < special.expit(intercept + x @ slopes)
 
 
-def four_events(seed, slope):
+def four_events(seed, slope, rows=200):
     rng = np.random.default_rng(seed)
-    x = rng.normal(size=200)
-    latent = slope * x + rng.logistic(size=200)
+    x = rng.normal(size=rows)
+    latent = slope * x + rng.logistic(size=rows)
     return x, latent >= np.sort(latent)[-4]
 
 

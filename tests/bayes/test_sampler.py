@@ -95,6 +95,11 @@ def test_four_events_in_200_rows_match_integration(link, seed, slope):
     assert gap_to_grid(*problem(*four_events(seed, slope), link), *edges) < CDF_TOLERANCE
 
 
+def test_cauchit_keeps_its_second_mode_when_the_four_events_are_among_many_rows():
+    edges = wide_cells(0, 0.1, 20, 40), wide_cells(0, 0.02, 30, 70), cells(-2, 2, 16)
+    assert gap_to_grid(*problem(*four_events(1, 1.0, rows=1500), "PC"), *edges) < CDF_TOLERANCE
+
+
 @pytest.mark.parametrize("move", ["independence", "hamiltonian"])
 def test_each_move_matches_integration_under_complete_separation(move, monkeypatch):
     if move == "hamiltonian":

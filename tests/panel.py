@@ -6,7 +6,7 @@ import pandas as pd
 import plinkglm as plg
 
 
-def panel(firms=40, years=10, seed=0, firm_sd=0.8):
+def panel(firms=40, years=10, seed=7, firm_sd=0.8):
     """Return a binary ``y`` from a power logit and a continuous ``v``, with firm effects."""
     rng = np.random.default_rng(seed)
     firm, year = np.divmod(np.arange(firms * years), years)

@@ -120,7 +120,7 @@ def sandwich_root(hessian: Array, meat: Array, held: list[int]) -> tuple[Array, 
 
 
 def covariance_root(cov: Array) -> Array:
-    """Return a matrix whose outer product is ``cov``, with a column for each direction that varies."""
+    """Return a matrix whose outer product is ``cov``, with a column per varying direction."""
     if np.isnan(cov).any():
         return np.where(np.isnan(cov).any(axis=1, keepdims=True), np.nan, 0.0)
     scale = np.sqrt(np.abs(np.diag(cov)))

@@ -114,7 +114,7 @@ class BinaryModel(Model):
         BoundaryWarning
             If the likelihood is highest at a bound of alpha.
         """
-        recipe = {"penalty": penalty, "alpha_bounds": alpha_bounds}
+        recipe: dict[str, Any] = {"penalty": penalty, "alpha_bounds": alpha_bounds}
         recipe |= {"start_params": start_params, "maxiter": maxiter}
         return reported(run_fit(self, recipe, cov_type, cov_kwds, options))
 
@@ -184,8 +184,8 @@ class BinaryModel(Model):
         lower, upper = np.log(np.clip(ends, *limits)).tolist()
         if lower == upper and self.link.alpha is None:
             raise InputError(
-                f"alpha_bounds is {alpha_bounds!r}, but on these data the {self.link.name} link can "
-                f"be computed only for alpha from {limits[0]:.3g} to {limits[1]:.3g}."
+                f"alpha_bounds is {alpha_bounds!r}, but on these data the {self.link.name} link "
+                f"can be computed only for alpha from {limits[0]:.3g} to {limits[1]:.3g}."
             )
         return lower, upper
 
@@ -207,11 +207,14 @@ class BinaryModel(Model):
             columns = separating_columns(*designs, shares)
             if columns is not None:
                 names = [self.param_names[column] for column in columns or [0]]
+                remedy = "These fits are finite: {}fit_regularized() and fit_bayes().".format(
+                    "fit(penalty='firth') at a fixed alpha, " * (self.likelihood is self._plain)
+                )
+                if self.inputs.rows.sampling_weights is not None:
+                    remedy = "Drop the term, or merge its rare levels."
                 raise PerfectSeparationError(
                     f"The data are separated by {listed(names)}: some outcomes are predicted "
-                    "without error, so the maximum likelihood estimates are infinite. These fits "
-                    "are finite: fit(penalty='firth') at a fixed alpha, fit_regularized() and "
-                    "fit_bayes()."
+                    f"without error, so the maximum likelihood estimates are infinite. {remedy}"
                 )
         return optimum
 

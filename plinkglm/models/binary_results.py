@@ -107,7 +107,9 @@ class BinaryResults(Results):
             ends = profile.conf_int(alpha)
             span = np.clip(ends, *profile.bounds)
         # Kurtosis is not monotone in alpha, so its extremes can lie inside the interval.
-        measures = shape_measures(self.link.family, np.append(self.alpha, np.geomspace(*span, 201)))
+        measures = shape_measures(
+            self.link.family, np.append(self.alpha, np.geomspace(span[0], span[1], 201))
+        )
         table = shape_table(measures.iloc[0], measures.min(), measures.max())
         table.loc["alpha", ["lower", "upper"]] = ends
         return table
@@ -137,6 +139,18 @@ class BinaryResults(Results):
     def resid_dev(self) -> Any:
         """`resid_deviance`, under the name that statsmodels' ``Logit`` gives it."""
         return self.resid_deviance
+
+    @property
+    def resid_generalized(self) -> Any:
+        """The slope of each row's log likelihood in its linear predictor: for a logit, ``y - p``."""
+        rows, family = self.model.inputs.rows, self.link.family
+        at = np.asarray(self.predict(which="linear")), self.alpha
+        slopes, log_density = np.zeros(len(rows)), family.logpdf(*at)
+        sides = (rows.response, family.logcdf(*at)), (rows.response - rows.sizes, family.logsf(*at))
+        for count, log_probability in sides:
+            seen = count != 0
+            slopes[seen] += count[seen] * np.exp(log_density[seen] - log_probability[seen])
+        return self._per_row(slopes)
 
     @property
     def _kernels(self) -> tuple[float, float]:

@@ -102,7 +102,9 @@ class Request:
         scores = self.model.likelihood.score_obs(optimum.theta)
         sandwich = Sandwich.at(dependence, scores, optimum.hessian, held)
         # What is kept is plain data, and holds no value per row.
-        about = {k: v for k, v in self.keywords.items() if isinstance(v, Real | str)}
+        about: dict[str, Any] = {
+            k: v for k, v in self.keywords.items() if isinstance(v, Real | str)
+        }
         if counts := [int(codes.max()) + 1 for codes in dependence.clusters]:
             about["n_groups"] = counts[0] if len(counts) == 1 else counts
             if self.keywords.get("df_correction", True):
@@ -138,7 +140,8 @@ class Request:
 
 def spread(draws: Array) -> Array:
     """Return a matrix whose outer product is the sample covariance of ``draws``."""
-    return np.linalg.qr(draws - draws.mean(axis=0), mode="r").T / np.sqrt(len(draws) - 1)
+    factor = np.asarray(np.linalg.qr(draws - draws.mean(axis=0), mode="r"))
+    return factor.T / np.sqrt(len(draws) - 1)
 
 
 def _read_type(cov_type: str | None, weighted: bool) -> str:

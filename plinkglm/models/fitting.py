@@ -60,7 +60,9 @@ def run_fit(
         )
     request = Request.read(model, cov_type, cov_kwds)
     fit = request.model._estimate(**recipe)
-    fit._recipe, fit.use_t = ("fit", recipe), use_t
+    # Refits on other rows or terms repeat the estimator, not the way to its maximum.
+    repeated = {k: v for k, v in recipe.items() if k not in ("start_params", "maxiter")}
+    fit._recipe, fit.use_t = ("fit", repeated), use_t
     request.apply(fit)
     if disp:
         outcome = "terminated successfully" if fit.converged else "did not converge"

@@ -57,8 +57,8 @@ class WaldTests:
         Working with roots keeps the digits that a covariate far from zero would cost.
         """
         root = self._root if cov_p is None else covariance_root(np.asarray(cov_p, dtype=float))
-        spoilt = matrix[:, np.isnan(root).any(axis=1)].any(axis=1)
-        return np.where(spoilt[:, None], np.nan, matrix @ np.nan_to_num(root))
+        spoilt = matrix[:, np.isnan(root).any(axis=1)].any(axis=1, keepdims=True)
+        return np.where(spoilt, np.nan, matrix @ np.nan_to_num(root))
 
     def t_test(self, r_matrix: Any, cov_p: Any = None, use_t: bool | None = None) -> Any:
         """Test linear constraints one by one.

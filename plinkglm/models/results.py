@@ -86,7 +86,7 @@ class Results(WaldTests, RatioTests, Pictures, LikelihoodModelResults):
 
     @property
     def _held(self) -> list[int]:
-        """The coordinates at a bound. They have no standard error, and others' condition on them."""
+        """The coordinates at a bound. They have no error, and the others' condition on them."""
         profile = self._maximum.profile
         return [profile.index] if profile and self._maximum.holds_alpha else []
 
@@ -134,7 +134,7 @@ class Results(WaldTests, RatioTests, Pictures, LikelihoodModelResults):
     @property
     def _complexity(self) -> float:
         """The number of parameters or, under sampling weights, the sum of their design effects."""
-        if self.model.inputs.schema.arguments.get("sampling_weights", False) is False:
+        if "sampling_weights" not in self.model.inputs.schema.arguments:
             return len(self.params)
         return float(self._design_effects(np.eye(len(self.params))).sum())
 
@@ -230,8 +230,8 @@ class Results(WaldTests, RatioTests, Pictures, LikelihoodModelResults):
         return np.column_stack([self.params - margin, self.params + margin])
 
     def _infer(self, quantity: Quantity, alpha: float) -> Estimate:
-        if self._robust is not None and self._robust.thetas is not None:
-            value, draws = quantity.values(self._thetas)[0], quantity.values(self._robust.thetas)
+        if (draws := self._bootstrapped(quantity)) is not None:
+            value = quantity.values(self._thetas)[0]
             return Estimate(value, draws.std(axis=0, ddof=1), *_percentiles(draws, alpha))
         expansion, z = quantity.expand(self._thetas[0]), self._critical(alpha)
         value = expansion.transform(expansion.center)
@@ -243,9 +243,18 @@ class Results(WaldTests, RatioTests, Pictures, LikelihoodModelResults):
             value, *profile_interval(quantity.expand, profile, z, self._cov_at, inflation)
         )
 
+    def _bootstrapped(self, quantity: Quantity) -> Array | None:
+        """Return a quantity in each bootstrap sample, if those hold all of its uncertainty."""
+        if self._robust is None or self._robust.thetas is None:
+            return None
+        # What is unknown of a group's own effect does not show in the parameters' spread.
+        if self._effects is not None and np.any(quantity.expand(self._thetas[0]).latent_variance):
+            return None
+        return quantity.values(self._robust.thetas)
+
     def _covariance(self, quantity: Quantity) -> Array:
-        if self._robust is not None and self._robust.thetas is not None:
-            return np.atleast_2d(np.cov(quantity.values(self._robust.thetas), rowvar=False))
+        if (draws := self._bootstrapped(quantity)) is not None:
+            return np.atleast_2d(np.cov(draws, rowvar=False))
         jacobian = quantity.expand(self._thetas[0]).jacobian
         return jacobian @ self._cov_theta @ jacobian.T
 
@@ -304,7 +313,7 @@ class Results(WaldTests, RatioTests, Pictures, LikelihoodModelResults):
             fit = object.__new__(type(self))
             for name, value in vars(self).items():
                 if not isinstance(getattr(type(self), name, None), cached_property):
-                    vars(fit)[name] = value
+                    fit.__dict__[name] = value
         else:
             fit = request.model._estimate(**self._recipe[1])
         fit._recipe, fit.use_t = self._recipe, self.use_t if use_t is None else use_t

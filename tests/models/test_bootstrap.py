@@ -33,6 +33,7 @@ def test_every_model_can_be_bootstrapped(build):
     fit = build(DATA, "x").fit(cov_type="bootstrap", cov_kwds={"replications": 25, "rng": 0})
     sandwich = fit.get_robustcov_results("HC0")
     assert_allclose(*(f.get_prediction(DATA.head(2)).se for f in (fit, sandwich)), rtol=0.6)
+    assert_allclose(*(f.get_margeff().margeff_se for f in (fit, sandwich)), rtol=0.6)
     assert_allclose(fit.conf_int().T, fit.bootstrap_params.agg(["min", "max"]))
     assert "25 bootstrap samples" in " ".join(str(fit.summary()).split())
 
@@ -58,3 +59,9 @@ def test_failures_are_counted_and_too_many_are_refused():
     pairs = pd.DataFrame({"y": np.tile([0, 1], 6), "g": np.repeat(list("abcdef"), 2)})
     with pytest.raises(plg.IdentificationError, match="too few"):
         glm(pairs, "g").fit().bootstrap(10, rng=0)
+
+
+def test_errors_of_marginal_effects_agree_with_the_delta_method_when_alpha_is_free():
+    fit = power(panel(firm_sd=0), "x + z").fit(alpha_bounds=(0.1, 10), cov_type="HC0")
+    delta, boot = (f.get_margeff().margeff_se for f in (fit, fit.bootstrap(100, rng=0)))
+    assert_allclose(boot, delta, rtol=0.22)  # Three Monte Carlo errors.

@@ -51,6 +51,8 @@ def test_other_options_are_refused(options, error, message):
 def test_tables_residuals_and_criteria_match():
     assert_allclose(OURS.pred_table(0.3), THEIRS.pred_table(0.3))
     assert_allclose(OURS.resid_dev, THEIRS.resid_dev, rtol=1e-6)
+    probit = glm(DATA, link="probit").fit(), smf.probit("y ~ x + g", DATA).fit(disp=0)
+    assert_allclose(*(fit.resid_generalized for fit in probit), rtol=1e-5)
     assert_allclose(OURS.get_distribution().var(), THEIRS.get_distribution().var(), rtol=1e-6)
     assert OURS.info_criteria("bic", 1) == pytest.approx(THEIRS.info_criteria("bic", 1))
     assert_allclose(
@@ -79,3 +81,12 @@ def test_names_can_be_replaced_and_stay_text(form):
         assert "&lt;b&gt;" in page and "<b>" not in page and "<i>" not in page
     assert all(text in summary.as_latex() for text in (r"50\%\_a", r"A \& B", r"\$y\$"))
     assert "Dose" in str(getattr(fit, form)(xname=["a", "b", "c", "Dose"]))
+
+
+@pytest.mark.parametrize("build", [power, scaled, mixed, double])
+def test_every_public_attribute_can_be_read(build):
+    fit = build(DATA).fit(cov_type="HC1", use_t=True)
+    for owner in (fit, fit.model):
+        assert all(hasattr(owner, name) for name in dir(owner) if not name.startswith("_"))
+    assert "P>|t|" in str(fit.summary()) and "P>|t|" in str(fit.summary2())
+    assert len(fit.t_test_pairwise("g").result_frame) == 3

@@ -1,6 +1,6 @@
 """Power-link regression for imbalanced binary outcomes."""
 
-from plinkglm import datasets, distributions, links, metrics, plots
+from plinkglm import datasets, distributions, links, metrics, plots, studies
 from plinkglm._version import __version__
 from plinkglm.bayes.priors import Priors
 from plinkglm.exceptions import (
@@ -37,5 +37,6 @@ __all__ = [
     "octile_skewness",
     "plots",
     "stepwise",
+    "studies",
     "wasserstein",
 ]

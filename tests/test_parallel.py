@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from plinkglm.parallel import run_tasks, spawn_seeds
+from plinkglm.parallel import named_seed, progress_bar, run_tasks, spawn_seeds
 
 
 def draw(seed):
@@ -48,3 +48,22 @@ def test_a_short_run_shows_a_bar_only_on_request(progress, capsys):
     run_tasks(abs, range(3), progress=progress, description="Fitting")
     shown = capsys.readouterr().err
     assert ("Fitting: 100%" in shown and "3/3" in shown) if progress else not shown
+
+
+def test_results_are_handed_over_as_they_arrive_and_returned_in_order():
+    arrived = []
+    with joblib.parallel_config("threading", n_jobs=2):
+        assert run_tasks(abs, range(0, -9, -1), on_result=arrived.append) == list(range(9))
+    assert sorted(arrived) == list(range(9))
+
+
+def test_a_named_seed_depends_on_its_root_and_its_names_alone():
+    first, second = spawn_seeds(1, 2)
+    names = [("a", 1), ("a", 2), ("a1",), ("a", 1)]
+    draws = [draw(named_seed(root, *each)) for root in (first, second) for each in names]
+    assert len(set(draws)) == 6
+    assert draws[0] == draws[3]
+
+
+def test_a_task_shows_no_bar_of_its_own():
+    assert run_tasks(lambda _: progress_bar(1, "", None).disable, [0]) == [True]

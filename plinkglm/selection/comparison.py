@@ -103,7 +103,8 @@ def compare_links(
         )
     _check_unit(unit, [recipe])
     recipes = {label: recipe.with_options(link=link) for label, link in chosen.items()}
-    (seed,), running = spawn_seeds(rng, 1), {"n_jobs": n_jobs, "progress": progress}
+    (seed,) = spawn_seeds(rng, 1)
+    running: dict[str, Any] = {"n_jobs": n_jobs, "progress": progress}
     folds = _folds([recipe], cv, cv_groups, threshold, seed)
 
     tasks = [(each, named_seed(seed, label), unit) for label, each in recipes.items()]
@@ -175,8 +176,8 @@ def compare(
     folds = _folds(recipes.values(), cv, cv_groups, threshold, seed)
     rows = {label: describe(fit, unit) for label, fit in fits.items()}
     if folds is not None:
-        running = {"n_jobs": n_jobs, "progress": progress}
-        _merge(rows, cross_validate(recipes, folds, threshold, seed, **running))
+        scores = cross_validate(recipes, folds, threshold, seed, n_jobs=n_jobs, progress=progress)
+        _merge(rows, scores)
     return tabulate(rows, fits, "model")
 
 
@@ -296,7 +297,8 @@ def _data_difference(first: Inputs, second: Inputs) -> str | None:
     if first.schema.response.binary != second.schema.response.binary:
         return "only one has a binary response"
     for name, what in {"response": "responses", "sizes": "trials", "weights": "weights"}.items():
-        if (unlike := np.flatnonzero(getattr(one, name) != getattr(other, name))).size:
+        alike = np.isclose(getattr(one, name), getattr(other, name), rtol=1e-12, atol=0.0)
+        if (unlike := np.flatnonzero(~alike)).size:
             return f"their {what} differ, first in row {first.index[unlike[0]]}"
     # Other labels alone prove nothing: they may have been reset.
     if not first.index.equals(second.index):
@@ -312,6 +314,6 @@ def _same_mean(first: Any, second: Any) -> bool:
     one, other = (
         sorted(column.tobytes() for column in model.inputs.rows.exog.T) for model in (first, second)
     )
-    offsets = (0.0 if model.offset is None else model.offset for model in (first, second))
+    offsets = [0.0 if model.offset is None else model.offset for model in (first, second)]
     links = {model.mean_link.describe("mu") for model in (first, second)}
-    return one == other and len(links) == 1 and bool(np.all(np.equal(*offsets)))
+    return one == other and len(links) == 1 and bool(np.all(offsets[0] == offsets[1]))

@@ -7,12 +7,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from plinkglm.design import Inputs
 from plinkglm.design.columns import listing
 from plinkglm.design.formula import parse
 from plinkglm.design.table import Table
 from plinkglm.exceptions import InputError, collected_warnings
 from plinkglm.models.base import Model
+from plinkglm.models.covariance import _KEYWORDS, Request
 from plinkglm.models.double import DoubleGLM
 from plinkglm.models.fitted import Fitted
 from plinkglm.models.glm import PowerLinkGLM
@@ -20,6 +23,7 @@ from plinkglm.models.mixed import PowerLinkGLMM
 from plinkglm.parallel import Seed
 
 _METHODS = {"ml": "fit", "mode": "fit_regularized", "bayes": "fit_bayes"}
+_NOT_INHERITED = {"start_params", "progress"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,19 +67,25 @@ class Recipe:
         elif isinstance(source, Fitted):
             own, repeated = source._recipe  # type: ignore[attr-defined]
             if method is None or own == name:
-                name, options = own, repeated | options
-            options.pop("progress", None)
+                inherited = repeated | ({} if "cov_type" in options else _covariance_of(source))
+                name = own
+                options = {k: v for k, v in inherited.items() if k not in _NOT_INHERITED} | options
             source = source.model
         if not isinstance(source, Model):
             raise InputError(
                 f"Pass a formula, or a model or fit from plinkglm, not {type(source).__name__}."
             )
-        known = inspect.signature(getattr(source, name)).parameters
+        signature = inspect.signature(getattr(source, name))
+        known = [key for key, p in signature.parameters.items() if p.kind is not p.VAR_KEYWORD]
+        known += ["use_t"] * (name == "fit")
         if unknown := [key for key in options if key not in known]:
             raise InputError(
                 f"{unknown[0]!r} is no option of {type(source).__name__} or of its {name}(). "
                 f"The options are {', '.join([*accepted, *known])}."
             )
+        if "cov_type" in options:
+            # Rows without a cluster leave every fit, so they must leave the folds too.
+            source = Request.read(source, options["cov_type"], options.get("cov_kwds")).model
         return cls(type(source), source.inputs, source._options, name, options)
 
     @property
@@ -86,9 +96,10 @@ class Recipe:
         """Return the recipe of the same model with, say, another link."""
         return replace(self, model_options=self.model_options | model_options)
 
-    def for_scoring(self) -> Recipe:
-        """Leave out the user's frame and the choice of covariance, which no score depends on."""
-        inputs = replace(self.inputs, source=Table.of_length(0))
+    def bare(self) -> Recipe:
+        """Leave out what no estimate depends on: the user's frame, and the choice of covariance."""
+        size = len(self.inputs.rows)
+        inputs = replace(self.inputs, source=Table.of_length(size), kept=np.arange(size))
         options = {key: value for key, value in self.options.items() if not key.startswith("cov_")}
         return replace(self, inputs=inputs, options=options)
 
@@ -98,6 +109,16 @@ class Recipe:
     def fit(self, rng: Seed = None) -> Any:
         options = self.options | ({"rng": rng} if self.is_bayesian else {})
         return getattr(self.model(), self.method)(**options)
+
+
+def _covariance_of(fit: Any) -> dict[str, Any]:
+    """Return the arguments of ``fit()`` that give another fit to these rows the same covariance."""
+    if getattr(fit, "cov_type", "nonrobust") == "nonrobust":
+        return {}
+    keywords = {k: v for k, v in fit.cov_kwds.items() if k in _KEYWORDS[fit.cov_type]}
+    if clusters := list(fit._dependence.clusters):
+        keywords.setdefault("groups", clusters)
+    return {"cov_type": fit.cov_type, "cov_kwds": keywords, "use_t": fit.use_t}
 
 
 def _kind_of(formula: str, options: Mapping[str, Any]) -> Any:

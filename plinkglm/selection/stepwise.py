@@ -98,7 +98,9 @@ def stepwise(
     else:
         first = kept | scope.find(() if start is None else start, "start")
 
-    search = _Search(recipe.for_scoring(), criterion, n_jobs)
+    # Under sampling weights the criteria use the covariance, and so any clusters.
+    weighted = recipe.inputs.rows.sampling_weights is not None
+    search = _Search(recipe if weighted else recipe.bare(), criterion, n_jobs)
     chosen, path = search.run(first, kept, direction, progress)
     if skipped := [step["skipped"] for step in path if step["skipped"]]:
         warn(

@@ -51,7 +51,7 @@ def cross_validate(
 ) -> dict[Any, dict[str, Any]]:
     """Return each recipe's scores, and its distance in log loss from the best."""
     tasks = [
-        (recipe.for_scoring(), split.units, fold, threshold, named_seed(seed, name, number))
+        (recipe.bare(), split.units, fold, threshold, named_seed(seed, name, number))
         for name, recipe in recipes.items()
         for number, fold in enumerate(split.folds)
     ]

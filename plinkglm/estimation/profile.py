@@ -103,7 +103,9 @@ class Profile:
         split = nodes.index(middle)
         for path in (nodes[split:], nodes[split::-1]):
             for previous, node in pairwise(path):
-                to_beat = self.best.value if unimodal else -np.inf
+                # An integral over random effects smooths the cusps that mislead Newton's promise.
+                smooth = unimodal or getattr(self.landscape, "resolution", 0.0) > 0
+                to_beat = self.best.value if smooth else -np.inf
                 self.climb(node, self._extrapolate(self.points[previous], node), to_beat=to_beat)
         if not unimodal:
             self._search_other_branches(nodes)

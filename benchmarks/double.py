@@ -6,8 +6,7 @@ Run ``python benchmarks/double.py``. It needs ``Rscript`` with gamlss on the pat
 
 import os
 
-for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-    os.environ[variable] = "1"
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 import shutil
 import subprocess

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -14,7 +15,7 @@ from statsmodels.genmod import families as sm_families
 from plinkglm.arrays import Array, Rows
 from plinkglm.bayes.priors import Priors
 from plinkglm.bayes.terms import LogPrior
-from plinkglm.design import caller_namespace, read_arrays, read_formula
+from plinkglm.design import NewRows, caller_namespace, read_arrays, read_formula
 from plinkglm.estimation.maximum import Maximum
 from plinkglm.estimation.newton import Optimum
 from plinkglm.exceptions import BoundaryWarning, IdentificationError, InputError, warn
@@ -330,6 +331,14 @@ class DoubleGLM(Model):
             self._check_lone_rows(self.likelihood, reml=False)
         return super()._prior(priors)
 
+    def _new_rows(self, exog: Any, options: dict[str, Any]) -> tuple[NewRows, dict[str, Any]]:
+        options = dict(options)
+        if not options.pop("mean_only", False) or exog is None:
+            return super()._new_rows(exog, options)
+        reader = copy.copy(self)
+        reader.inputs = replace(self.inputs, schema=replace(self.inputs.schema, scale=None))
+        return reader._new_rows(exog, options | {"exog_scale": None})
+
     def _predictand(
         self,
         rows: Rows,
@@ -344,10 +353,13 @@ class DoubleGLM(Model):
                 "A quantile needs which='quantile' and one number q between 0 and 1, but which is "
                 f"{which!r} and q is {q!r}. For several at once, use predict_quantiles()."
             )
-        if which in ("mean", "linear"):
-            return _checked(super()._predictand(rows, which, effects, regression))
+        if which == "linear":
+            return super()._predictand(rows, which, effects, regression)
         score = 0.0 if q is None else float(special.ndtri(q))
         quantities = {
+            "mean": Quantity(
+                lambda thetas: own.means(thetas, rows), lambda theta: own.expand_mean(theta, rows)
+            ),
             "dispersion": Quantity(
                 lambda thetas: own.outcomes(thetas, rows).dispersion,
                 lambda theta: own.expand_dispersion(theta, rows),
@@ -363,7 +375,7 @@ class DoubleGLM(Model):
         }
         if which not in quantities:
             raise InputError(
-                f"which must be one of {listed(['mean', 'linear', *quantities])}, not {which!r}."
+                f"which must be one of {listed([*quantities, 'linear'])}, not {which!r}."
             )
         return _checked(quantities[which])
 

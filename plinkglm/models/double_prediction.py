@@ -54,6 +54,27 @@ class DoubleFitted(Fitted):
         """The dispersion ``phi`` of each training row."""
         return self.predict(which="dispersion")
 
+    def predict(self, exog: Any = None, *, which: str = "mean", **options: Any) -> Any:
+        """Predict for new rows, or for the training rows.
+
+        Parameters
+        ----------
+        exog : DataFrame or array_like, optional
+            The data's own columns for a formula model, and otherwise the design of the mean.
+        which : {"mean", "linear", "dispersion", "variance", "quantile"}
+            The first two need none of the dispersion's covariates. A quantile needs its level,
+            such as ``q=0.9``. A posterior gives the posterior mean of each.
+        **options
+            Per-row arrays that the model was also given as arrays: ``exog_scale``, ``offset``
+            and ``var_weights``.
+
+        Returns
+        -------
+        Series or ndarray
+            One value per row, NaN where a needed value is missing.
+        """
+        return super().predict(exog, which=which, mean_only=which in ("mean", "linear"), **options)
+
     def predict_quantiles(
         self, exog: Any = None, q: Sequence[float] | float = (0.05, 0.5, 0.95), **options: Any
     ) -> pd.DataFrame:
@@ -75,7 +96,7 @@ class DoubleFitted(Fitted):
             The rows, as in `predict`. New rows have a ``var_weights`` of 1, unless it is given or
             they hold the column that the model named.
         which : {"mean", "linear", "dispersion", "variance", "quantile"}
-            `predict` takes these too. A quantile needs its level as well, such as ``q=0.9``.
+            As in `predict`.
 
         Returns
         -------

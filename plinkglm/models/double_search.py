@@ -18,10 +18,13 @@ from plinkglm.arrays import Array
 from plinkglm.estimation.newton import EXACT, Objective, Optimum, maximize
 from plinkglm.estimation.restarts import GAIN
 from plinkglm.likelihoods.double.likelihood import DoubleLikelihood
+from plinkglm.likelihoods.double.links import Monomial
 from plinkglm.likelihoods.double.restricted import restricted_derivatives
 from plinkglm.likelihoods.protocol import Derivatives
 from plinkglm.models.double_swarm import rival_starts
 
+#: The one link under which a mean has no edge to run to.
+_ANY_MEAN = Monomial(1.0, sign=0.0)
 #: A climb is rescaled after this many steps, at most this many times.
 _STEPS, _ROUNDS = 25, 5
 #: A log dispersion this far below the median, or a log mean this far outside the range of the
@@ -29,6 +32,8 @@ _STEPS, _ROUNDS = 25, 5
 _COLLAPSE, _ESCAPE = 12.0, 7.0
 #: A maximum with less than this share of the expected information in some direction is suspect.
 _SOFT = 0.5
+#: The most rows times squared parameters that a swarm is tried on, if a maximum is in hand.
+_SWARM_WORK = 3e6
 #: Larger data are searched on a sample of this many rows, and 50 more for each parameter.
 _SAMPLE = 2000
 
@@ -96,20 +101,16 @@ def _is_regular(likelihood: DoubleLikelihood, found: Optimum, basis: Array) -> b
     except (linalg.LinAlgError, ValueError):
         return False
     regression, y = likelihood.regression, likelihood.rows.response
+    g, h = (part.link for part in regression.submodels)
     eta, lam = likelihood.predictors(np.array([found.theta, found.theta + step]))
-    mean, log_dispersion = (
-        regression.mean.link.inverse(eta),
-        regression.dispersion.link.log_inverse(lam),
-    )
+    mean, log_dispersion = g.inverse(eta), h.log_inverse(lam)
     moves = [log_dispersion[1] - log_dispersion[0]]
-    if regression.mean.link.side or np.any(regression.mean.link.bend(eta[0])):
+    if g != _ANY_MEAN:
         moves.append(mean[1] / mean[0] - 1)
-    # A spread as small as the rounding of the response has only stopped for want of digits.
+    # A spread as small as the rounding of the mean has only stopped for want of digits.
     spread = np.sqrt(regression.family.variance(mean[0]) * np.exp(log_dispersion[0]))
-    resolved = spread > 1e-14 * np.abs(y) + 1e-12 * regression.mean.unit * np.abs(
-        regression.mean.link.slope(eta[0], mean[0])
-    )
-    return bool(found.converged and np.abs(moves).max() < 1e-2 and resolved.all())
+    rounding = 1e-14 * np.abs(y) + 1e-12 * regression.mean.unit * np.abs(g.slope(eta[0], mean[0]))
+    return bool(found.converged and np.abs(moves).max() < 1e-2 and (spread > rounding).all())
 
 
 @np.errstate(all="ignore")
@@ -121,7 +122,7 @@ def _diagnose(likelihood: DoubleLikelihood, found: Optimum) -> Climb:
     log_dispersion = np.log(outcomes.dispersion[0])
     center = regression.dispersion.link.log_inverse(np.array([regression.dispersion.level]))
     depth = center - log_dispersion
-    if regression.mean.link.side or np.any(regression.mean.link.bend(np.ones(1))):
+    if regression.mean.link != _ANY_MEAN:
         size, log_mean = np.log(np.abs(y[y != 0])), np.log(np.abs(outcomes.mean[0]))
         excess = np.maximum(log_mean - size.max(), size.min() - log_mean)
         if excess.max() > _ESCAPE:
@@ -187,17 +188,20 @@ def search(likelihood: DoubleLikelihood) -> Climb:
             return found
     origin = _homoscedastic(likelihood, start)
     climbs = [climb(likelihood, origin)]
-    if sample is None and _is_awkward(likelihood, climbs[0].optimum):
-        # Links that have an edge bend the likelihood most, and leave it the most maxima.
-        edged = any(part.link.side for part in likelihood.regression.submodels)
-        if edged:
-            climbs.append(climb(likelihood, start))
-        for seed, center in enumerate([origin, start, origin]):
-            known = [c.optimum for c in climbs if c.optimum.converged]
-            rivals = rival_starts(likelihood, center, _basis(likelihood, center), known, seed)
-            climbs += [climb(likelihood, theta) for theta in rivals]
-            if not edged and np.ptp([c.optimum.value for c in climbs]) < GAIN:
-                break
+    if not _is_awkward(likelihood, climbs[0].optimum):
+        return climbs[0]
+    # Links that have an edge bend the likelihood most, and leave it the most maxima.
+    edged = any(part.link.side for part in likelihood.regression.submodels)
+    budget = _SWARM_WORK * (1 if climbs[0].optimum.converged else 30)
+    affordable = len(likelihood.rows) * (len(start) ** 2 + 100) <= budget
+    if edged or not affordable:
+        climbs.append(climb(likelihood, start))
+    for seed, center in enumerate([origin, start, origin] if affordable and not sample else []):
+        known = [c.optimum for c in climbs if c.optimum.converged]
+        rivals = rival_starts(likelihood, center, _basis(likelihood, center), known, seed)
+        climbs += [climb(likelihood, theta) for theta in rivals]
+        if not edged and np.ptp([c.optimum.value for c in climbs]) < GAIN:
+            break
     return _best(climbs)
 
 

@@ -39,6 +39,17 @@ def test_large_data_recover_the_parameters_and_reach_the_maximum(family):
     assert np.abs(fit.model.score(fit.params) * fit.bse).max() < 1e-5
 
 
+def test_large_data_with_a_heavy_tailed_covariate_and_a_rare_level():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.lognormal(0, 1.5, 20_000), "rare": np.arange(20_000) < 3})
+    data["y"] = rng.gamma(2, (1 + data["x"]) / 2)
+    # The inverse link is wrong here, and the largest x holds its predictor next to zero.
+    for link, dispersion in (("inverse", "~ 1"), ("identity", "~ rare")):
+        fit = DoubleGLM.from_formula("y ~ x + rare", data, dispersion, "gamma", link=link).fit()
+        assert fit.converged
+        assert np.abs(fit.model.score(fit.params) * fit.bse).max() < 1e-2
+
+
 @settings(max_examples=15)
 @given(
     family=st.sampled_from(["gaussian", "gamma", "inverse_gaussian"]),
@@ -82,7 +93,8 @@ def test_arrays_equal_formulas_and_gaps_in_the_dispersion_drop_rows():
     assert_allclose(fit.params, bare.params)
     assert "Dropped (missing)" in str(fit.summary())
     assert_allclose(bare.predict(x, exog_scale=z, which="dispersion"), fit.fitted_dispersion)
-    assert_allclose(bare.predict(x, exog_scale=z), fit.fittedvalues)
+    assert_allclose(bare.predict(x), fit.fittedvalues)
+    assert_allclose(fit.predict(complete[["x"]]), fit.fittedvalues)
     assert DoubleGLM(complete["y"], x).param_names == ["const", "x1", "disp_const"]
 
 

@@ -139,10 +139,14 @@ class DoubleRegression(Regression):
         return self.split(thetas)[1] @ features + self.dispersion.center
 
     @np.errstate(all="ignore")
+    def means(self, thetas: Array, rows: Rows) -> Array:
+        """Return the means, ``(m, n)``, for which the rows need no dispersion design."""
+        return self.mean.link.inverse(self.linear(thetas, rows))
+
+    @np.errstate(all="ignore")
     def outcomes(self, thetas: Array, rows: Rows, effects: Array | None = None) -> DoubleOutcomes:
-        mean = self.mean.link.inverse(self.linear(thetas, rows))
         dispersion = self.dispersion.link.inverse(self.dispersion_linear(thetas, rows))
-        return DoubleOutcomes(self.family, rows, mean, dispersion)
+        return DoubleOutcomes(self.family, rows, self.means(thetas, rows), dispersion)
 
     @np.errstate(all="ignore")
     def expand_mean(self, theta: Array, rows: Rows) -> Expansion:

@@ -14,10 +14,12 @@ from plinkglm.bayes.sampler import Samples
 from plinkglm.diagnostics.influence import PosteriorInfluence, posterior_influence
 from plinkglm.exceptions import ConvergenceWarning, InputError
 from plinkglm.links import PowerLink
+from plinkglm.models.export import to_arviz
 from plinkglm.models.pictures import PosteriorPictures
 from plinkglm.models.quantities import Estimate, Quantity, check_level
 from plinkglm.models.shape import shape_measures, shape_table
 from plinkglm.models.summary import Fact, Section, Summary
+from plinkglm.parallel import Seed
 
 if TYPE_CHECKING:
     from plinkglm.models.base import Model
@@ -115,6 +117,9 @@ class Posterior(PosteriorPictures):
             values.mean(axis=0), values.std(axis=0, ddof=1), *_equal_tailed(values, alpha)
         )
 
+    def _covariance(self, quantity: Quantity) -> Array:
+        return np.atleast_2d(np.cov(quantity.values(self._thetas), rowvar=False))
+
     def shape_diagnostics(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return alpha and the link's octile skewness and kurtosis, with credible intervals.
 
@@ -154,6 +159,39 @@ class Posterior(PosteriorPictures):
         inputs, draws = self.model.inputs, self._draws
         draws = draws.thinned(draws_needed(draws, inputs.rows))
         return posterior_influence(draws, inputs.rows, inputs.index)
+
+    def to_arviz(
+        self,
+        unit: str | None = None,
+        *,
+        draws: int | None = None,
+        pointwise: bool = True,
+        rng: Seed = None,
+    ) -> Any:
+        """Export the draws, the pointwise log likelihood, replicated responses and the data.
+
+        Parameters
+        ----------
+        unit : {None, "row", "group"}
+            What ArviZ's ``loo`` leaves out. By default it is one trial or one continuous value, as
+            in `criteria`, so counts and frequency weights are written out. ``"row"`` keeps each
+            row whole, and ``"group"`` integrates the random effects out.
+        draws : int, optional
+            Thin all chains to about this many draws in total.
+        pointwise : bool
+            If false, export the parameters and any random effects alone. Otherwise draws times
+            observations may not exceed 250 million.
+        rng : int or Generator, optional
+            For the replicated responses. By default they follow from the posterior's own seed.
+
+        Returns
+        -------
+        xarray.DataTree
+            With the groups ``posterior``, ``log_likelihood``, ``posterior_predictive``,
+            ``observed_data`` and any ``random_effects``. ArviZ 0.23 refuses a DataTree, so under
+            that version the same groups come as an ``InferenceData``.
+        """
+        return to_arviz(self, unit, draws, pointwise, rng)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the mean, deviation, median, both intervals and diagnostics of each column."""

@@ -66,7 +66,7 @@ def _rhat(chains: Array) -> Array:
 
 
 def _ess(chains: Array) -> Array:
-    """Return the effective size of each ``(chains, draws)`` matrix, by Geyer's monotone sequence."""
+    """Return the ESS of each ``(chains, draws)`` matrix, by Geyer's monotone sequence."""
     length, count = chains.shape[-1], chains.shape[-2] * chains.shape[-1]
     means, padded = chains.mean(axis=-1), fft.next_fast_len(2 * length, real=True)
     spectrum = fft.rfft(chains - means[..., None], padded).view(float)

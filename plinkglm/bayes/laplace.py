@@ -115,7 +115,7 @@ def _climb(objective: Objective, start: Array, close: float, limit: int) -> Node
             break
         point, here = ahead
     gap = np.linalg.solve(root, point - start)
-    return Node(here.value + np.linalg.slogdet(root).logabsdet, point, root, gap @ gap)
+    return Node(here.value + np.linalg.slogdet(root).logabsdet, point, root, float(gap @ gap))
 
 
 def _advance(

@@ -45,10 +45,8 @@ def starting_points(box: Boxed) -> list[Array]:
         centered = chart.from_thetas(thetas[0][None])
         for term in prior.rivals:
             centered[:, term.positions] = term.density.median
-        terms = [
-            Marginals(term.positions, loose) if term in prior.rivals else term
-            for term in prior.terms
-        ]
+        terms = [term for term in prior.terms if term not in prior.rivals]
+        terms += [Marginals(term.positions, loose) for term in prior.rivals]
         relaxed = Boxed(likelihood, replace(prior, terms=terms))
         free = maximize(
             relaxed, relaxed.interior(thetas[0]), relaxed.closed_bounds(), tolerance=1e-6

@@ -61,7 +61,7 @@ class IndependenceMove(Move):
             accepted = self._current < self._thresholds[row]
             np.copyto(self._current, self._log_weights[row], where=accepted)
             np.copyto(chosen, self._positions[row], where=accepted)
-            self.accepted += np.count_nonzero(accepted)
+            self.accepted += int(np.count_nonzero(accepted))
         self._next += self.tries
         self.proposed += self.tries * len(chosen)
         moved = chosen >= 0
@@ -134,7 +134,7 @@ class HamiltonianMove(Move):
         state.coords[accepted], state.log_prob[accepted] = points[accepted], values[accepted]
         self._forces[accepted], self._at = force[accepted], state.coords.copy()
         self.proposed += len(u)
-        self.accepted += np.count_nonzero(accepted)
+        self.accepted += int(np.count_nonzero(accepted))
         return state, accepted
 
     def tune(self, state: State, accepted: Array) -> None:

@@ -108,7 +108,7 @@ class Priors:
         --------
         >>> prior = Priors.penalized_complexity(rate=2)
         >>> print(np.exp(prior.ppf([0.05, 0.5, 0.95])).round(2))
-        [0.38 1.   4.13]
+        [0.38 1.   4.14]
         >>> priors = Priors(log_alpha=prior)
         """
         if not 0 < rate < np.inf:

@@ -15,7 +15,7 @@ from scipy import special
 from plinkglm.arrays import BLOCK, Array, blocks
 from plinkglm.bayes.densities import Uniform
 from plinkglm.bayes.priors import raw_units
-from plinkglm.bayes.terms import Derived, LogPrior, Marginals, Raw, Units
+from plinkglm.bayes.terms import Derived, LogPrior, Marginals, Raw, Units, add_derivatives
 from plinkglm.likelihoods.protocol import Derivatives, Likelihood
 
 
@@ -54,12 +54,8 @@ class LogPosterior:
     def derivatives(self, theta: Array) -> Derivatives:
         total = self.prior.derivatives(theta)
         if np.isfinite(total.value):
-            total = _add(total, self.likelihood.derivatives(theta))
+            total = add_derivatives(total, self.likelihood.derivatives(theta))
         return _checked(total)
-
-
-def _add(first: Derivatives, second: Derivatives) -> Derivatives:
-    return Derivatives(*(one + other for one, other in zip(first, second, strict=True)))
 
 
 def _checked(point: Derivatives) -> Derivatives:

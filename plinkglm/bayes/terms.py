@@ -7,6 +7,7 @@ distributions to some quantities: coordinates themselves, `Rotated` ones or `Raw
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -175,10 +176,16 @@ class LogPrior:
     def gradient(self, thetas: Array) -> tuple[Array, Array]:
         """Return the log priors ``(m,)`` and their gradients ``(m, k)``."""
         values, gradients = zip(*(term.gradient(thetas) for term in self.terms), strict=True)
-        return sum(values), sum(gradients)
+        return np.sum(values, axis=0), np.sum(gradients, axis=0)
 
     @np.errstate(all="ignore")
     def derivatives(self, theta: Array) -> Derivatives:
         """Return the log prior of one vector with its gradient and Hessian."""
-        parts = zip(*(term.derivatives(theta) for term in self.terms), strict=True)
-        return Derivatives(*map(sum, parts))
+        return reduce(add_derivatives, (term.derivatives(theta) for term in self.terms))
+
+
+def add_derivatives(first: Derivatives, second: Derivatives) -> Derivatives:
+    """Return the derivatives of a sum."""
+    return Derivatives(
+        first.value + second.value, first.score + second.score, first.hessian + second.hessian
+    )

@@ -89,10 +89,19 @@ def test_posterior_is_stans(case, seed):
     assert_allclose(params.std(axis=0), sds, rtol=0.1)
 
 
-@pytest.mark.parametrize(("link", "seed", "slope"), [("PL", 0, 1), ("PC", 0, 0.5), ("PC", 3, 0.5)])
+@pytest.mark.parametrize(("link", "seed", "slope"), [("PL", 0, 1), ("PC", 0, 0.5)])
 def test_four_events_in_200_rows_match_integration(link, seed, slope):
     edges = wide_cells(0, 0.1, 40, 90), wide_cells(0, 0.02, 40, 110), cells(-2, 2, 24)
     assert gap_to_grid(*problem(*four_events(seed, slope), link), *edges) < CDF_TOLERANCE
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_cauchit_finds_a_second_mode_that_is_too_thin_for_a_grid(seed):
+    # Importance sampling on four scrambled Sobol sets of 2**21 points; standard errors below 0.005.
+    expected = [0.335, 0.357, 0.247, 0.061]
+    thetas, _ = converged_draws(*problem(*four_events(3, 0.5), "PC"), seed)
+    shares = np.histogram(thetas[:, 2], cells(-2, 2, 4))[0] / len(thetas)
+    assert_allclose(shares, expected, atol=0.035)  # Three standard errors.
 
 
 def test_cauchit_keeps_its_second_mode_when_the_four_events_are_among_many_rows():

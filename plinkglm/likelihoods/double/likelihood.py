@@ -14,8 +14,6 @@ from plinkglm.likelihoods.double.links import Values
 from plinkglm.likelihoods.double.regression import DoubleRegression, Submodel, dispersion_design
 from plinkglm.likelihoods.protocol import Derivatives, Likelihood
 
-#: The gamma keeps about twice as many temporaries alive as a binary likelihood does.
-_TILE = BLOCK // 2
 _ALL = slice(None)
 
 
@@ -103,8 +101,8 @@ class DoubleLikelihood(Likelihood):
 
     def _tiles(self, n_vectors: int) -> Iterator[tuple[slice, slice]]:
         """Yield runs of vectors and of rows."""
-        height = min(n_vectors, max(16, _TILE // len(self.rows)))
-        for rows in blocks(len(self.rows), _TILE // max(height, 1)):
+        height = min(n_vectors, max(16, BLOCK // len(self.rows)))
+        for rows in blocks(len(self.rows), BLOCK // max(height, 1)):
             for vectors in blocks(n_vectors, height):
                 yield vectors, rows
 

@@ -1,9 +1,9 @@
 """Effective doses: the values of a variable at which the mean reaches given levels.
 
 The curve is sampled over the data's range and far beyond it, and each crossing is then solved for.
-An interval holds the doses around a crossing at which the prediction's own interval still holds
-the level, as Fieller's does. It does not depend on whether the formula has ``x`` or ``log(x)``,
-and is open where the data do not bound the dose.
+An interval holds the doses around a crossing at which the mean's own interval still holds the
+level, as Fieller's does; an estimated alpha enters through its profile. So the interval follows a
+change from ``x`` to ``log(x)``, and is open only where the data do not bound the dose.
 """
 
 from __future__ import annotations
@@ -99,8 +99,8 @@ class _Curve:
         return self._evaluate(doses, lambda mean: np.median(mean.values(self.fit._thetas), axis=0))
 
     def band(self, doses: Array, alpha: float) -> Array:
-        """Return the curve's standard error and the ends of its interval, ``(3, n)``."""
-        return self._evaluate(doses, lambda mean: self.fit._infer(mean, alpha)[1:], [3])
+        """Return the ends of the curve's interval, ``(2, n)``."""
+        return self._evaluate(doses, lambda mean: self.fit._far_interval(mean, alpha), [2])
 
     def _add_turning_points(self) -> None:
         """Sample each peak and trough, lest a level that only they reach be missed."""
@@ -121,7 +121,7 @@ class _Curve:
         )
         return start + best.x * width
 
-    def doses(self, level: float, alpha: float) -> list[tuple[float, float, float, float, str]]:
+    def doses(self, level: float, alpha: float) -> list[tuple[Any, ...]]:
         """Return each crossing's dose, error, interval and note, or why there is none."""
         above, grid = self.means >= level, self.grid
         cells = np.flatnonzero(above[:-1] != above[1:])
@@ -157,13 +157,12 @@ class _Curve:
         if len(self.fit._thetas) > 1:  # A ratio's posterior may have no variance.
             lower, upper = self._interval(dose, level, _ONE_DEVIATION)
             return (upper - lower) / 2, False
-        return self.band(np.array([dose]), _ONE_DEVIATION)[0, 0] / abs(
-            near + (near - far) / 3
-        ), False
+        (error,) = self._evaluate(np.array([dose]), lambda mean: self.fit._infer(mean, 0.05).se)
+        return error / abs(near + (near - far) / 3), False
 
     def _interval(self, dose: float, level: float, alpha: float) -> list[float]:
         def excluded(band: Array) -> Array:
-            return np.maximum(band[1] - level, level - band[2])
+            return np.maximum(band[0] - level, level - band[1])
 
         if alpha not in self._bands:
             self._bands[alpha] = self.band(self.grid, alpha)
@@ -216,5 +215,5 @@ def _grid(observed: Array, bounds: Any) -> Array:
     if ends.shape != (2,) or ends.dtype.kind not in "iuf" or not ends[0] < ends[1]:
         raise InputError(f"bounds must be two numbers in rising order, but it is {bounds!r}.")
     if np.isfinite(ends).all():
-        parts.append(np.linspace(*ends, _POINTS))
+        parts.append(np.linspace(ends[0], ends[1], _POINTS))
     return np.unique(np.clip(np.concatenate(parts), *ends))

@@ -43,6 +43,10 @@ class Fitted(ABC):
     def _infer(self, quantity: Quantity, alpha: float) -> Estimate:
         """Estimate a quantity, with an interval at the significance level ``alpha``."""
 
+    def _far_interval(self, quantity: Quantity, alpha: float) -> tuple[Array, Array]:
+        """Return the ends of an interval that also holds far from the data, at a higher cost."""
+        return self._infer(quantity, alpha)[2:]
+
     @abstractmethod
     def summary(self, alpha: float = 0.05) -> Summary:
         """Summarise the fit, with intervals of level ``1 - alpha``."""

@@ -82,6 +82,10 @@ class Margins:
         return None if self._by_row else self.summary().as_html()
 
     @property
+    def _quantity(self) -> Quantity:
+        return Quantity(self._effects.values, self._effects.expand)
+
+    @property
     def _sampled(self) -> bool:
         return len(self.results._thetas) > 1
 
@@ -103,7 +107,7 @@ class Margins:
             self._estimates[alpha] = (
                 Estimate(*self._over_rows(by_row, 2 * fit.model.regression.size))
                 if self._by_row
-                else fit._infer(Quantity(self._effects.values, self._effects.expand), alpha)
+                else fit._infer(self._quantity, alpha)
             )
         return self._estimates[alpha]
 
@@ -114,12 +118,7 @@ class Margins:
     @cached_property
     def margeff_cov(self) -> Array:
         self._require_averages("margeff_cov")
-        fit = self.results
-        draws = fit._thetas if self._sampled else getattr(fit._robust, "thetas", None)
-        if draws is not None:
-            return np.atleast_2d(np.cov(self._effects.values(draws).T))
-        jacobian = self._effects.expand(fit._thetas[0]).jacobian
-        return jacobian @ fit._cov_theta @ jacobian.T
+        return self.results._covariance(self._quantity)
 
     @property
     def tvalues(self) -> Array:

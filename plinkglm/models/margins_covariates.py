@@ -58,13 +58,10 @@ class Covariates:
     def pool(self, settings: Mapping[str, Any]) -> Covariates:
         """Return the one row in which the factors that are not set are at their shares."""
         free = [Column(v, None) for name, v in self.variables.items() if name not in settings]
-        first, weights = np.zeros(1, dtype=np.intp), np.ones(1)
-        if free:
-            codes = group_codes(free)[0]
-            first, weights = (
-                np.unique(codes, return_index=True)[1],
-                np.bincount(codes, self.weights),
-            )
+        if not free:
+            return replace(self.take(slice(1)).given(settings), weights=np.ones(1), pooled=True)
+        codes = group_codes(free)[0]
+        first, weights = np.unique(codes, return_index=True)[1], np.bincount(codes, self.weights)
         return replace(self.take(first).given(settings), weights=weights, pooled=True)
 
     def design(self, name: str, places: Sequence[int] | None = None) -> Array:

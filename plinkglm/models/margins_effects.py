@@ -73,7 +73,7 @@ class RowEffects:
             if effect.kind != "slope"
         ]
 
-    def _route(self, name: str, places: Sequence[int]) -> Route:
+    def _route(self, name: str, places: Sequence[int] | Array) -> Route:
         index, matrix = self.surface.routes[name]
         return Route(index, matrix[[0] * len(places) if name == "offset" else places])
 

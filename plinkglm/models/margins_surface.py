@@ -184,8 +184,11 @@ class _Averaged(Surface):
     def height(self, indices: Sequence[Array], curved: bool = False) -> Height:
         z, variance, log_alpha = indices
         family, sd = self.regression.fixed.family, np.sqrt(np.maximum(variance, 0.0))
-        flat = (np.broadcast_to(part, z.shape).ravel() for part in (z, sd, np.exp(log_alpha)))
-        below, above, slopes = average(family.baseline, *flat, self._TOLERANCE, slopes=True)
+        alpha = np.repeat(np.exp(log_alpha), z.shape[1])
+        sd = np.broadcast_to(sd, z.shape)
+        below, above, slopes = average(
+            family.baseline, z.ravel(), sd.ravel(), alpha, self._TOLERANCE, slopes=True
+        )
         event, other = (above, below) if family.reverse else (below, above)
         slopes *= family.sign * np.exp(other if self.log else event + other)[:, None]
         by_z, by_sd, by_alpha = slopes.T.reshape(3, *z.shape)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any, Literal, NamedTuple
 
@@ -16,6 +18,7 @@ from plinkglm.design import DesignSpec, Inputs
 from plinkglm.design.columns import (
     Column,
     factorize,
+    known_codes,
     level_text,
     listing,
     match_levels,
@@ -23,6 +26,7 @@ from plinkglm.design.columns import (
 )
 from plinkglm.design.expression import Expression
 from plinkglm.design.spec import Part
+from plinkglm.design.table import Table
 from plinkglm.exceptions import InputError
 from plinkglm.models.margins_covariates import Covariates, evaluated, used_variables
 
@@ -48,7 +52,8 @@ class Variables:
     """The variables of some of a model's designs, on its training rows.
 
     A term is a variable in its own right where the data's column cannot be moved smoothly through
-    it: a step such as ``I(x > 3)`` that is the only use of ``x``, a lag, or a part of a date.
+    it: steps such as ``I(x > 3)`` or ``x // 10`` that are the only use of ``x``, a lag, or a part
+    of a date.
     """
 
     def __init__(self, inputs: Inputs, designs: Collection[str], atexog: Any) -> None:
@@ -73,9 +78,7 @@ class Variables:
         specs = self.specs | self._offset(inputs, [*self.names, *atexog])
         values = {name: self._values[name] for name in used_variables(specs.values())}
         factors = {name for name in values if not _is_number(values[name])}
-        factors.update(
-            name for spec in specs.values() for name in values if spec.variables.get(name)
-        )
+        factors |= {name for name in values for spec in specs.values() if spec.variables.get(name)}
         weights = rows.weights * rows.sizes
         self.training = Covariates(
             specs, self._designs, values, frozenset(factors), weights / weights.sum()
@@ -102,53 +105,57 @@ class Variables:
                 named[key] = value
         return named
 
-    def _promote_terms(self, atexog: Mapping[str, Any]) -> None:
-        terms = {code: e for spec in self.specs.values() for code, e in spec.expressions.items()}
-        levels = {
-            code: found for spec in self.specs.values() for code, found in spec.levels.items()
-        }
-        direct = {
-            name for e in terms.values() for name in (e.columns if e.bare else e.declared_columns)
-        }
-        values = {}
-        for code, expression in terms.items():
-            if not expression.rowwise:
-                values[code] = self._fitted_column(code, expression)
-            elif not direct.issuperset(expression.columns):
-                head = {name: self._values[name][:256] for name in expression.columns}
-                dated = any(column.dtype.kind in "mM" for column in head.values())
-                if code in levels or dated or _is_indicator(evaluated(expression, head).values):
-                    values[code] = evaluated(expression, self._values).values
-        steps = {code for code in values if code in levels or _is_indicator(values[code])}
-        smooth = [name for code in terms.keys() - steps for name in terms[code].columns]
-        for code, column in values.items():
-            expression = terms[code]
-            if code in steps:
-                own = not {*smooth, *direct, *atexog}.issuperset(expression.columns)
-            else:
-                own = column.ndim == 1 and any(
-                    self._values[name].dtype.kind in "mM" and smooth.count(name) == 1
-                    for name in expression.columns
-                )
-            if own or not expression.rowwise:
-                self._steps.update({code} & steps)
-                self._values[code] = column
-                for name, spec in self.specs.items():
-                    if code in spec.expressions:
-                        self.specs[name] = replace(
-                            spec,
-                            expressions=spec.expressions | {code: Expression.of_column(code)},
-                            variables=spec.variables | {code: levels.get(code)},
-                        )
+    def _promote_terms(self, atexog: dict[str, Any]) -> None:
+        """Make variables of the terms that need it, and carry ``atexog`` over to them."""
+        specs = self.specs.values()
+        terms = {code: term for spec in specs for code, term in spec.expressions.items()}
+        levels = {code: found for spec in specs for code, found in spec.levels.items()}
+        direct = {n for t in terms.values() for n in (t.columns if t.bare else t.declared_columns)}
+        uses = Counter(name for term in terms.values() for name in term.columns)
+        own, steps = {}, {}
+        for code, term in terms.items():
+            if not term.rowwise:
+                own[code] = self._fitted_column(code, term)
+            elif not direct.issuperset(term.columns):
+                columns = {name: self._values[name] for name in term.columns}
+                alone = [name for name in columns if uses[name] == 1]
+                if code in levels or _holds(term, columns, _gives_indicator):
+                    steps[code] = evaluated(term, columns).values
+                elif any(_holds(term, columns, partial(_is_stepwise, name)) for name in alone):
+                    own[code] = evaluated(term, columns).values
+        smooth = {name for code in terms.keys() - steps for name in terms[code].columns} | direct
+        own |= {code: steps[code] for code in steps if not smooth.issuperset(terms[code].columns)}
+        self._values |= own
+        self._steps = own.keys() & steps
+        bare = {code: Expression.of_column(code) for code in own}
+        for name, spec in self.specs.items():
+            self.specs[name] = replace(
+                spec,
+                expressions={code: bare.get(code, t) for code, t in spec.expressions.items()},
+                variables=spec.variables | {code: levels.get(code) for code in own},
+            )
+        settled = [c for c in own if terms[c].rowwise and atexog.keys() >= set(terms[c].columns)]
+        for code in settled:
+            row = {name: [atexog[name]] for name in terms[code].columns}
+            atexog[code] = evaluated(terms[code], row).values[0]
+        for name in {name for code in settled for name in terms[code].columns}:
+            if name not in used_variables(self.specs.values()):
+                del atexog[name]
 
-    def _fitted_column(self, code: str, expression: Expression) -> Array:
-        """Recover a term that depends on other rows from the design, which alone holds it."""
+    def _fitted_column(self, code: str, term: Expression) -> Any:
+        """Recover the training values of a term that depends on other rows."""
         for name, spec in self.specs.items():
             if code in spec.terms and code not in spec.levels:
                 column, *others = self._designs[name][:, spec.terms[code]].T
                 if not others:
                     return column
-        return evaluated(expression, self._values).values
+        again = replace(term).learn(Table({name: self._values[name] for name in term.columns}))
+        if again.column.missing is not None or again.column.values.ndim > 1:
+            raise InputError(
+                f"The value of {code} in one row depends on the other rows, so it cannot be "
+                "held or moved. Store it in the data, and fit again."
+            )
+        return again.column.values
 
     def _offset(self, inputs: Inputs, moved: list[str]) -> dict[str, DesignSpec]:
         """Split the offset into the terms that move with a variable, and a rest that is kept."""
@@ -186,7 +193,9 @@ class Variables:
                 raise InputError(f"atexog must give {name} one finite number, not {value!r}.")
             return np.array([value], dtype=float)
         values, levels = self._levels(name)
-        place = match_levels([value.strip() if isinstance(value, str) else value], _plain(levels))
+        place = match_levels(
+            [value.strip() if isinstance(value, str) else value], list(map(plain_level, levels))
+        )
         if place[0] < 0:
             raise InputError(
                 f"atexog gives {name} the level {value!r}, but it has {listing(levels)}."
@@ -251,43 +260,51 @@ class Variables:
     def _contrasts(self, name: str) -> Effect:
         """Compare each level with the reference, under the name of its coefficient."""
         values, levels = self._levels(name)
-        order, label, names = np.arange(len(levels)), name, {}
+        order, names = np.arange(len(levels)), [f"{name}[T.{level_text(v)}]" for v in levels]
         if declaration := self._declaration(name):
-            spec, label = declaration
-            known, alone = spec.levels[label], {}
-            position = match_levels(list(evaluated_levels(spec, label, name, values)), known)
-            indicated = set()
-            for column, parts in zip(spec.names, spec.parts, strict=True):
-                for code, coding in parts:
-                    if code == label and list(coding[1]) == [1.0] and f"{label}[T." in column:
-                        indicated.add(coding[0][0])
-                    if code == label and list(coding[1]) == [1.0] and len(parts) == 1:
-                        alone[coding[0][0]] = column
-            # Under treatment coding the reference is the level that has no column.
-            order = np.lexsort([position, [place in indicated for place in position]])
-            names = {own: alone[place] for own, place in enumerate(position) if place in alone}
-        rows = [names.get(own, f"{label}[T.{level_text(levels[own])}]") for own in order[1:]]
-        return Effect(name, "levels", rows, values[order])
+            spec, code = declaration
+            known, (coded, alone) = spec.levels[code], _dummies(spec, code)
+            places = known_codes(evaluated(spec.expressions[code], {name: values}), known, code)
+            order = np.lexsort([places, np.isin(places, coded)])
+            names = [alone.get(place, f"{code}[T.{known[place]}]") for place in places.tolist()]
+        return Effect(name, "levels", [names[level] for level in order[1:]], values[order])
 
     def jumps(self, name: str) -> list[str]:
         """List the categorical terms that depend on a number, whose slope is blind to them."""
-        found = (
-            code
-            for s in self.specs.values()
-            for code in s.levels
-            if name in s.expressions[code].columns
-        )
-        return list(dict.fromkeys(found))
+        terms = {
+            code: spec.expressions[code] for spec in self.specs.values() for code in spec.levels
+        }
+        return [code for code, term in terms.items() if name in term.columns]
 
 
-def evaluated_levels(spec: DesignSpec, code: str, name: str, values: Any) -> list[Any]:
-    """Return the level that a factor's term gives to each value of its variable."""
-    codes, levels = factorize(evaluated(spec.expressions[code], {name: values}))
-    return [levels[place] for place in codes]
+def _dummies(spec: DesignSpec, factor: str) -> tuple[list[int], dict[int, str]]:
+    """Return the levels that treatment coding sets against a reference, and their main effects."""
+    coded, alone = [], {}
+    for column, parts in zip(spec.names, spec.parts, strict=True):
+        for code, coding in parts:
+            if code == factor and list(coding[1]) == [1.0]:
+                coded += coding[0] if f"{factor}[T." in column else []
+                alone |= {coding[0][0]: column} if len(parts) == 1 else {}
+    return coded, alone
 
 
-def _plain(levels: list[Any]) -> list[Any]:
-    return [plain_level(level) for level in levels]
+def _holds(term: Expression, columns: dict[str, Any], test: Callable[..., bool]) -> bool:
+    """Test a term on a few rows, which refutes most cheaply, and then on all."""
+    return test(term, {name: v[:256] for name, v in columns.items()}) and test(term, columns)
+
+
+def _gives_indicator(term: Expression, columns: dict[str, Any]) -> bool:
+    return _is_indicator(evaluated(term, columns).values)
+
+
+def _is_stepwise(name: str, term: Expression, columns: dict[str, Any]) -> bool:
+    """Tell whether a term is one number that has no slope in a column, as ``x // 10`` is."""
+    x, values = columns[name], evaluated(term, columns).values
+    if values.ndim > 1 or not _is_number(x):
+        return values.ndim == 1 and x.dtype.kind in "mM"
+    step = np.maximum(1e-6 * np.std(x), 16 * np.spacing(np.abs(x)))
+    left, right = (evaluated(term, columns | {name: x + h}).values == values for h in (-step, step))
+    return bool((left | right).all())
 
 
 def _is_number(values: Any) -> bool:

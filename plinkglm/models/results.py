@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from plinkglm.diagnostics.influence import Influence, influence
 from plinkglm.estimation.inference import covariance, delta_interval, profile_interval
 from plinkglm.estimation.maximum import Maximum
 from plinkglm.estimation.newton import Optimum
+from plinkglm.estimation.profile import Profile
 from plinkglm.estimation.sandwich import Dependence, covariance_root, sandwich_root
 from plinkglm.exceptions import ConvergenceWarning, InputError, warn
 from plinkglm.models.covariance import Request, Robust, spread
@@ -238,10 +239,21 @@ class Results(WaldTests, RatioTests, Pictures, LikelihoodModelResults):
         profile = self._maximum.profile
         if profile is None or not self._maximum.holds_alpha:
             return Estimate(value, *delta_interval(expansion, self._cov_theta, z))
-        inflation = self._inflation(profile.index)
-        return Estimate(
-            value, *profile_interval(quantity.expand, profile, z, self._cov_at, inflation)
-        )
+        return Estimate(value, *self._along_profile(quantity, profile, z))
+
+    def _along_profile(
+        self, quantity: Quantity, profile: Profile, z: float
+    ) -> tuple[Array, Array, Array]:
+        held, inflation = sorted({*self._held, profile.index}), self._inflation(profile.index)
+        cov_at = partial(self._cov_at, held=held)
+        return profile_interval(quantity.expand, profile, z, cov_at, inflation)
+
+    def _far_interval(self, quantity: Quantity, alpha: float) -> tuple[Array, Array]:
+        # Far from the data a prediction is nowhere near linear in log alpha.
+        profile = self._maximum.profile
+        if profile is None or self._replicates is not None:
+            return super()._far_interval(quantity, alpha)
+        return self._along_profile(quantity, profile, self._critical(alpha))[1:]
 
     def _bootstrapped(self, quantity: Quantity) -> Array | None:
         """Return a quantity in each bootstrap sample, if those hold all of its uncertainty."""
@@ -262,13 +274,13 @@ class Results(WaldTests, RatioTests, Pictures, LikelihoodModelResults):
     def _profile_covariances(self) -> dict[bytes, Array]:
         return {}
 
-    def _cov_at(self, point: Optimum) -> Array:
+    def _cov_at(self, point: Optimum, held: list[int]) -> Array:
         """Return the covariance, given alpha, at a point of its profile."""
         if self._dependence is None:
-            return covariance(point.hessian, self._held)
+            return covariance(point.hessian, held)
         if (key := point.theta.tobytes()) not in self._profile_covariances:
             meat = self._dependence.meat(self.model.likelihood.score_obs(point.theta))
-            root, _ = sandwich_root(point.hessian, meat, self._held)
+            root, _ = sandwich_root(point.hessian, meat, held)
             self._profile_covariances[key] = root @ root.T
         return self._profile_covariances[key]
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import optimize, special, stats
 
 import plinkglm as plg
 from plinkglm import InputError, PowerLinkGLM
@@ -86,6 +86,22 @@ def test_the_error_allows_for_alpha():
     assert_allclose(fit.effective_dose(levels=0.1)[["dose", "se"]].iloc[0], expected, rtol=1e-5)
 
 
+@pytest.mark.parametrize("level", [0.05, 0.5, 0.99])
+def test_with_alpha_free_the_interval_is_close_to_the_likelihood_ratios(level):
+    fit = PowerLinkGLM.from_formula(COUNTS + "logdose", BEETLES).fit()
+    row = fit.effective_dose(levels=level).iloc[0]
+    for dose in (row.lower, row.upper):
+
+        def deviance(free, dose=dose):
+            slope, log_alpha = 50 * np.exp(free[0]), free[1]
+            intercept = special.logit(level ** np.exp(-log_alpha)) - slope * dose
+            return 2 * (fit.llf - fit.model.loglike([intercept, slope, log_alpha]))
+
+        best = optimize.minimize(deviance, [0.0, -1.0], method="Nelder-Mead")
+        # Given alpha, the region is taken for an ellipse, which 481 beetles nearly make it.
+        assert_allclose(np.sqrt(best.fun), 1.96, rtol=0.1)
+
+
 def test_a_posterior_gives_the_quantiles_of_each_draws_dose():
     posterior = PowerLinkGLM.from_formula(COUNTS + "logdose", BEETLES).fit_bayes(ess=400, rng=0)
     draws = posterior.draws
@@ -133,7 +149,9 @@ def test_a_jump_past_the_level_is_named(data):
 
 def test_every_model_predicts_the_level_at_its_dose(data):
     with collected_warnings():
-        scaled = PowerLinkGLM.from_formula("y ~ bs(x, df=4) + z", data, scale_formula="~ x").fit()
+        scaled = PowerLinkGLM.from_formula(
+            "y ~ bs(x, df=4) + z", data, "probit", scale_formula="~ x"
+        ).fit()
         mixed = plg.PowerLinkGLMM.from_formula("y ~ x + z + (1 | group)", data, "logit").fit()
         double = plg.DoubleGLM.from_formula("z ~ x", data.assign(z=data.z + data.x), "~ x").fit()
     for fit, level, options in (

@@ -248,6 +248,9 @@ def test_levels_are_compared_with_the_reference_under_any_coding(terms, names):
         ("C(day.dt.year)", lambda d: d.day.dt.year.astype("category")),
         ("day.dt.year", lambda d: d.day.dt.year),
         ("x.rank()", lambda d: d.x.rank()),
+        ("pd.qcut(x, 3)", lambda d: pd.qcut(d.x, 3)),
+        ("np.floor(x)", lambda d: np.floor(d.x)),
+        ("I(k // 2)", lambda d: d.k // 2),
     ],
 )
 def test_a_step_a_rank_or_a_part_of_a_date_is_a_variable_of_its_own(term, column):
@@ -258,6 +261,22 @@ def test_a_step_a_rank_or_a_part_of_a_date_is_a_variable_of_its_own(term, column
         found, expected = ours.get_margeff(at), stored.get_margeff(at, dummy=True)
         assert_allclose(found.summary_frame(), expected.summary_frame(), rtol=1e-6)
     assert set(found.names) <= set(ours.params.index)
+
+
+def test_setting_a_number_sets_its_steps():
+    fit = fitted("y ~ I(x > 3) + z", link="logit")
+    expected = slope(fit.predict, DATA.assign(x=4), "z").mean()
+    margins = fit.get_margeff(atexog={"x": 4})
+    assert margins.names == ["I(x > 3)[T.True]", "z"]
+    assert_allclose(margins.margeff[1], expected, rtol=1e-7)
+
+
+def test_a_date_in_two_terms_is_refused_but_can_be_held():
+    data = DATA.assign(day=pd.Timestamp("2020-01-01") + pd.to_timedelta(DATA.t * 150, "D"))
+    fit = fitted("y ~ day.dt.month + I(day.dt.month**2) + z", data, "logit")
+    assert_allclose(fit.get_margeff(variables="z").margeff, slope(fit.predict, data, "z").mean())
+    with pytest.raises(InputError, match="day holds dates"):
+        fit.get_margeff()
 
 
 def test_rows_that_sit_on_a_jump_get_the_slope_beside_it():

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from plinkglm.arrays import BLOCK, Array
-from plinkglm.design.columns import listing
+from plinkglm.design.columns import level_text, listing
 from plinkglm.exceptions import InputError
 from plinkglm.models.margins_effects import Effects, RowEffects
 from plinkglm.models.margins_surface import surface_of
@@ -67,7 +67,8 @@ class Margins:
         observed = at in ("overall", "all")
         rows, settings = (known.training, known.settings) if observed else (known.held(at), {})
         self._effects = Effects(surface, rows, settings, effects, relative=method.endswith("ex"))
-        self._by_row, self._estimates = at == "all", {}  # type: ignore[var-annotated]
+        self._by_row = at == "all"
+        self._estimates: dict[float, Estimate] = {}
         if self._by_row:
             self.margeff = self._over_rows(lambda block: block.each(fit._thetas).mean(axis=0))
         else:
@@ -176,12 +177,12 @@ class Margins:
     def _notes(self) -> list[str]:
         known, notes = self._variables, []
         if known.settings:
-            values = (f"{name} = {value[0]}" for name, value in known.settings.items())
+            values = (f"{name} = {level_text(value[0])}" for name, value in known.settings.items())
             notes.append(f"Evaluated at {', '.join(values)}.")
         what = "log of the mean" if self._effects.surface.log else "mean"
         for variable, kind, _, levels, *_ in self._effects.effects:
             if kind == "levels":
-                notes.append(f"{variable}: the change in the {what} from {variable} = {levels[0]}.")
+                notes.append(f"{variable}: the change in the {what} from {level_text(levels[0])}.")
             elif kind == "count":
                 notes.append(
                     f"{variable}: half the change in the {what} from one less to one more."

@@ -97,7 +97,8 @@ class RowEffects:
         else:
             values = [effect.levels[level : level + 1] for level in range(len(effect.levels))]
         first = rows.given({variable: values[0]})
-        reference, others = [], [[] for _ in values[1:]]  # type: ignore[var-annotated]
+        reference = []
+        others: list[list[_Shift]] = [[] for _ in values[1:]]
         for name, spec in rows.specs.items():
             if not (places := spec.columns_of(variable)):
                 continue

@@ -279,7 +279,8 @@ class Variables:
 
 def _dummies(spec: DesignSpec, factor: str) -> tuple[list[int], dict[int, str]]:
     """Return the levels that treatment coding sets against a reference, and their main effects."""
-    coded, alone = [], {}
+    coded: list[int] = []
+    alone: dict[int, str] = {}
     for column, parts in zip(spec.names, spec.parts, strict=True):
         for code, coding in parts:
             if code == factor and list(coding[1]) == [1.0]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,8 +10,10 @@ import pandas as pd
 from scipy import stats
 
 from plinkglm.arrays import Array
+from plinkglm.diagnostics.tangent import mean_slopes
 from plinkglm.estimation.profile import Profile
 from plinkglm.estimation.restarts import escape
+from plinkglm.estimation.sandwich import Sandwich
 from plinkglm.exceptions import BoundaryWarning, InputError, PerfectSeparationError
 from plinkglm.likelihoods.outcomes import log_binomial_coefficient
 from plinkglm.links import PowerLink
@@ -142,7 +145,7 @@ class BinaryResults(Results):
 
     @property
     def resid_generalized(self) -> Any:
-        """The slope of each row's log likelihood in its linear predictor: for a logit, ``y - p``."""
+        """The slope of each row's log likelihood in its predictor: for a logit, ``y - p``."""
         rows, family = self.model.inputs.rows, self.link.family
         at = np.asarray(self.predict(which="linear")), self.alpha
         slopes, log_density = np.zeros(len(rows)), family.logpdf(*at)
@@ -152,12 +155,17 @@ class BinaryResults(Results):
             slopes[seen] += count[seen] * np.exp(log_density[seen] - log_probability[seen])
         return self._per_row(slopes)
 
+    @cached_property
+    def _log_binomial_coefficient(self) -> float:
+        rows = self.model.inputs.rows
+        if rows.trials is None:
+            return 0.0
+        return float(rows.weights @ log_binomial_coefficient(rows.trials, rows.response))
+
     @property
     def _kernels(self) -> tuple[float, float]:
         """``llf`` and ``llnull`` without the binomial coefficient, as single trials have them."""
-        rows, constant = self.model.inputs.rows, 0.0
-        if rows.trials is not None:
-            constant = float(rows.weights @ log_binomial_coefficient(rows.trials, rows.response))
+        constant = self._log_binomial_coefficient
         return self.llf - constant, self.llnull - constant
 
     @property
@@ -185,6 +193,21 @@ class BinaryResults(Results):
             "tjur": tjur,
             "efron": efron,
         }
+
+    def _expected_sandwich(self) -> Sandwich | None:
+        # After down-sampling, alpha rests on the few non-events of high probability that were
+        # kept. Most samples hold too few of them, and their scores understate the variance.
+        rows = self.model.inputs.rows
+        if rows.sampling_weights is None or rows.trials is not None:
+            return None
+        by_outcome = [rows.sampling_weights[rows.response == outcome] for outcome in (0, 1)]
+        if any(np.ptp(weights) > 1e-9 * weights[0] for weights in by_outcome):
+            return None
+        # Non-events carry the share p of a row's information, and events the rest.
+        p, slopes = np.asarray(self.fittedvalues), mean_slopes(self._draws, rows)
+        own = by_outcome[0][0] * p + by_outcome[1][0] * (1 - p)
+        weighted = slopes.T * rows.weights
+        return Sandwich((weighted * own) @ slopes, weighted @ slopes)
 
     def _check_robust(self) -> None:
         if self.method != FIRTH:

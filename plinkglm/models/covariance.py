@@ -60,6 +60,8 @@ class Robust:
     #: Its outer product is the covariance.
     root: Array
     sandwich: Sandwich
+    #: What the model expects the sandwich to be, where it can tell. Tests use the larger.
+    expected: Sandwich | None = None
     #: The bootstrap's estimates, as parameters and as coordinates.
     replicates: Array | None = None
     thetas: Array | None = None
@@ -101,6 +103,7 @@ class Request:
         optimum, held = fit._maximum.optimum, fit._held
         scores = self.model.likelihood.score_obs(optimum.theta)
         sandwich = Sandwich.at(dependence, scores, optimum.hessian, held)
+        expected = fit._expected_sandwich()
         # What is kept is plain data, and holds no value per row.
         about: dict[str, Any] = {
             k: v for k, v in self.keywords.items() if isinstance(v, Real | str)
@@ -114,10 +117,10 @@ class Request:
             replicates = resample(self.model, fit._recipe[1], dependence, **run)
             about["n_failed"] = run["replications"] - len(replicates)
             thetas = self.model.regression.from_params(np.nan_to_num(replicates))
-            fit._robust = Robust(spread(thetas), sandwich, replicates, thetas)
+            fit._robust = Robust(spread(thetas), sandwich, expected, replicates, thetas)
         else:
             root, about["repaired"] = sandwich_root(optimum.hessian, sandwich.meat, held)
-            fit._robust = Robust(root, sandwich)
+            fit._robust = Robust(root, sandwich, expected)
         fit.cov_kwds = about | {"description": self._describe(about, counts)}
 
     def _describe(self, about: dict[str, Any], counts: list[int]) -> str:

@@ -69,7 +69,7 @@ class WaldTests:
         >>> beetles = plg.datasets.load_beetles()
         >>> fit = plg.PowerLinkGLM.from_formula("killed + survived ~ logdose", beetles).fit()
         >>> print(fit.t_test("log_alpha = 0").tvalue.round(1))
-        [-3.1]
+        [-3.2]
         """
         matrix, values = read_constraints(r_matrix, self.model.param_names)
         effect = matrix @ np.asarray(self.params)

@@ -48,7 +48,8 @@ class RatioTests:
         """Return how much the covariance exceeds the nominal one along some directions."""
         if self._robust is None:
             return np.ones(len(directions))
-        return self._robust.sandwich.design_effects(directions)
+        sandwiches = filter(None, (self._robust.sandwich, self._robust.expected))
+        return max((sandwich.design_effects(directions) for sandwich in sandwiches), key=np.sum)
 
     def _ratio(self, larger: float, smaller: float, directions: Array) -> LikelihoodRatioTest:
         """Test the restriction of some ``directions``, given both maximised log likelihoods."""
@@ -78,7 +79,7 @@ class RatioTests:
         >>> power = plg.PowerLinkGLM.from_formula(formula, beetles, "power_logit").fit()
         >>> logit = plg.PowerLinkGLM.from_formula(formula, beetles, "logit").fit()
         >>> print(f"{power.compare_lr_test(logit).statistic:.2f}")
-        8.18
+        7.97
         """
         if not isinstance(restricted, RatioTests):
             raise InputError(

@@ -17,13 +17,14 @@ from plinkglm.estimation.inference import covariance, delta_interval, profile_in
 from plinkglm.estimation.maximum import Maximum
 from plinkglm.estimation.newton import Optimum
 from plinkglm.estimation.profile import Profile
-from plinkglm.estimation.sandwich import Dependence, covariance_root, sandwich_root
+from plinkglm.estimation.sandwich import Dependence, Sandwich, covariance_root, sandwich_root
 from plinkglm.exceptions import ConvergenceWarning, InputError, warn
 from plinkglm.models.covariance import Request, Robust, spread
 from plinkglm.models.hypotheses import WaldTests
 from plinkglm.models.pictures import Pictures
 from plinkglm.models.quantities import Estimate, Quantity, check_level
 from plinkglm.models.ratios import RatioTests
+from plinkglm.models.saving.removal import FrozenProfile
 from plinkglm.models.summary import Fact, Section, Summary
 from plinkglm.models.summary2 import Summary2
 from plinkglm.parallel import Seed
@@ -135,9 +136,9 @@ class Results(WaldTests, RatioTests, Pictures, LikelihoodModelResults):
     @property
     def _complexity(self) -> float:
         """The number of parameters or, under sampling weights, the sum of their design effects."""
-        if "sampling_weights" not in self.model.inputs.schema.arguments:
+        if self._robust is None or "sampling_weights" not in self.model.inputs.schema.arguments:
             return len(self.params)
-        return float(self._design_effects(np.eye(len(self.params))).sum())
+        return float(self._robust.sandwich.design_effects(np.eye(len(self.params))).sum())
 
     @property
     def aic(self) -> float:
@@ -276,6 +277,8 @@ class Results(WaldTests, RatioTests, Pictures, LikelihoodModelResults):
 
     def _cov_at(self, point: Optimum, held: list[int]) -> Array:
         """Return the covariance, given alpha, at a point of its profile."""
+        if isinstance(profile := self._maximum.profile, FrozenProfile):
+            return profile.covariance(point)
         if self._dependence is None:
             return covariance(point.hessian, held)
         if (key := point.theta.tobytes()) not in self._profile_covariances:
@@ -286,6 +289,10 @@ class Results(WaldTests, RatioTests, Pictures, LikelihoodModelResults):
 
     def _check_robust(self) -> None:
         """Refuse a sandwich or a bootstrap where it would be wrong for this kind of estimate."""
+
+    def _expected_sandwich(self) -> Sandwich | None:
+        """Return the expectation of the sandwich, if the model and the sample's design fix it."""
+        return None
 
     def get_robustcov_results(
         self, cov_type: str = "HC1", use_t: bool | None = None, **cov_kwds: Any

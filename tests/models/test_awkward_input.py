@@ -165,7 +165,7 @@ def test_redundant_columns(kind):
 @binary
 def test_separation(kind):
     model = build(kind, DATA.assign(sure=DATA.y * (DATA.year == 0)), "x + sure")
-    with pytest.raises(plg.PerfectSeparationError, match="'sure'.*fit_regularized") as error:
+    with pytest.raises(plg.PerfectSeparationError, match=r"'sure'.*fit_regularized") as error:
         model.fit()
     assert ("firth" in str(error.value)) == (kind == "glm")
     for fit in (model.fit_regularized(), model.fit_bayes(ess=200, rng=0)):

@@ -227,3 +227,16 @@ def test_weighted_likelihood_ratios_have_their_nominal_size():
         pvalues.append(large.compare_lr_test(small).pvalue)
         naive.append(stats.chi2.sf(2 * (large.llf - small.llf), 2))
     assert stats.kstest(pvalues, "uniform").pvalue > 0.01 > stats.kstest(naive, "uniform").pvalue
+
+
+@pytest.mark.filterwarnings("ignore::plinkglm.BoundaryWarning")
+def test_the_test_of_alpha_keeps_its_size_when_few_likely_non_events_are_sampled():
+    rng, pvalues = np.random.default_rng(1), []
+    for _ in range(50):
+        exog = sm.add_constant(rng.normal(size=8000))
+        y = rng.random(8000) < stats.logistic.cdf(exog @ [-3.9, 1.8])
+        kept = y | (rng.random(8000) < 0.05)
+        model = plg.PowerLinkGLM(y[kept], exog[kept], sampling_weights=np.where(y[kept], 1, 20))
+        pvalues.append(model.fit().test_alpha().pvalue)
+    # The sample's own scores would reject about a quarter of the time.
+    assert np.sum(np.array(pvalues) < 0.05) <= stats.binom.ppf(0.95, 50, 0.05)

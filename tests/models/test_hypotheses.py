@@ -39,7 +39,7 @@ def test_constraints_match_statsmodels(constraints):
 
 def test_terms_and_pairs_match_statsmodels():
     options = {
-        "extra_constraints": [("same", "g[T.b] = g[T.c]")],
+        "extra_constraints": [("same", np.array([[0, 1, -1, 0]]))],
         "combine_terms": ["g"],
         "scalar": True,
     }

@@ -17,6 +17,8 @@ from plinkglm.bayes.tempering import temper
 _MAX_FREE_FORM = 16
 #: Importance efficiencies: one that needs no second look, and one that Laplace's method can keep.
 _GOOD, _FAIR = 0.8, 0.3
+#: Below this one, the pilot draws say little of where the posterior is.
+_LOST = 0.02
 #: Up to this many distinct rows, a search of the whole space costs little.
 _FEW_ROWS = 1000
 #: A log posterior this close to 0 rests on a few dozen events, and any one can make a mode.
@@ -86,7 +88,7 @@ class Proposal:
         """Say whether the posterior can have mass that neither climbs nor pilot draws reveal."""
         # With few rows, a dispersion can shrink onto any of several groups that the mean fits well.
         is_overfitted = "dispersion" in self._roles and self._rows < 10 * self.target.size
-        if is_overfitted or self.target.prior.rivals:
+        if is_overfitted or self.target.prior.rivals or self.efficiency < _LOST:
             return True
         is_weak = self.samples[-1].log_posterior.max() > -_WEAK
         return not self.target.likelihood.unimodal and (

@@ -8,7 +8,7 @@ from scipy import signal
 from plinkglm.bayes.convergence import measure_mixing
 
 
-@settings(derandomize=True, max_examples=40, deadline=None, database=None)
+@settings(max_examples=40)
 @given(
     chains=st.integers(2, 8),
     length=st.integers(20, 301),

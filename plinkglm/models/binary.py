@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ class BinaryModel(Model):
         events = ("Events / trials", f"{self.n_events:.10g} / {self.n_units:.10g}")
         return [response, ("Event", str(self.inputs.schema.event)), ("Link", link), *counts, events]
 
-    @property
+    @cached_property
     def n_events(self) -> float:
         """The number of events, counting frequency weights."""
         rows = self.inputs.rows
@@ -54,9 +55,9 @@ class BinaryModel(Model):
             np.sum(rows.response * (1 if rows.freq_weights is None else rows.freq_weights))
         )
 
+    @abstractmethod
     def _logit_scale(self, thetas: Array) -> Array:
         """Return the coefficients on the logit scale, for each vector."""
-        return self._plain.regression.logit_scale(thetas)
 
     def _null_likelihood(self) -> BinaryLikelihood:
         rows = self.inputs.rows

@@ -3,12 +3,15 @@
 from functools import cached_property
 from typing import Any, Self
 
-from plinkglm.arrays import Array
+from plinkglm.arrays import Array, Rows
 from plinkglm.design import caller_namespace, read_arrays, read_formula
 from plinkglm.estimation.maximum import Maximum
 from plinkglm.estimation.newton import Optimum
 from plinkglm.likelihoods.binary import BinaryLikelihood
+from plinkglm.likelihoods.binary_regression import BinaryRegression
 from plinkglm.likelihoods.heteroskedastic import HeteroskedasticLikelihood
+from plinkglm.likelihoods.patterns import merge_binary_rows
+from plinkglm.likelihoods.protocol import Regression
 from plinkglm.links import get_link
 from plinkglm.models.binary import BinaryModel
 from plinkglm.models.double_scale import (
@@ -64,6 +67,7 @@ class PowerLinkGLM(BinaryModel):
     """
 
     likelihood: BinaryLikelihood
+    regression: BinaryRegression
 
     def __init__(
         self,
@@ -143,10 +147,18 @@ class PowerLinkGLM(BinaryModel):
         rows = self.inputs.rows
         if rows.exog_scale is None:
             return BinaryLikelihood.build(self.link.family, self.link.alpha, rows)
-        self._results_class = ScaledResults
         likelihood = HeteroskedasticLikelihood.build(self.link.family, self.link.alpha, rows)
         check_scale_varies(likelihood, [*self.inputs.schema.mean.names, *self._extra_names()])
         return likelihood
+
+    def _likelihood_in(self, regression: Any, rows: Rows) -> BinaryLikelihood:
+        kind = BinaryLikelihood if rows.exog_scale is None else HeteroskedasticLikelihood
+        return kind(regression, rows, merge_binary_rows(rows))
+
+    def _name_parameters(self, regression: Regression) -> None:
+        super()._name_parameters(regression)
+        if self.inputs.schema.scale is not None:
+            self._results_class = ScaledResults
 
     def _extra_names(self) -> list[str]:
         spec = self.inputs.schema.scale
@@ -158,7 +170,7 @@ class PowerLinkGLM(BinaryModel):
         return likelihood.plain if isinstance(likelihood, HeteroskedasticLikelihood) else likelihood
 
     def _logit_scale(self, thetas: Array) -> Array:
-        return self.likelihood.regression.logit_scale(thetas)
+        return self.regression.logit_scale(thetas)
 
     @cached_property
     def _literal(self) -> BinaryLikelihood:

@@ -3,30 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 from statsmodels.base.model import LikelihoodModelResults
 
 from plinkglm.arrays import Array
 from plinkglm.diagnostics.influence import Influence, influence
-from plinkglm.estimation.inference import covariance, delta_interval, profile_interval
 from plinkglm.estimation.maximum import Maximum
-from plinkglm.estimation.newton import Optimum
-from plinkglm.estimation.profile import Profile
-from plinkglm.estimation.sandwich import Dependence, Sandwich, covariance_root, sandwich_root
+from plinkglm.estimation.sandwich import Sandwich
 from plinkglm.exceptions import ConvergenceWarning, InputError, warn
-from plinkglm.models.covariance import Request, Robust, spread
-from plinkglm.models.hypotheses import WaldTests
-from plinkglm.models.pictures import Pictures
-from plinkglm.models.quantities import Estimate, Quantity, check_level
-from plinkglm.models.ratios import RatioTests
-from plinkglm.models.saving.removal import FrozenProfile
+from plinkglm.models.covariance import Request
 from plinkglm.models.summary import Fact, Section, Summary
 from plinkglm.models.summary2 import Summary2
+from plinkglm.models.uncertainty import Uncertainty
 from plinkglm.parallel import Seed
 
 if TYPE_CHECKING:
@@ -37,7 +29,7 @@ if TYPE_CHECKING:
 _FEW_FAILURES = 0.05
 
 
-class Results(WaldTests, RatioTests, Pictures, LikelihoodModelResults):
+class Results(Uncertainty, LikelihoodModelResults):
     """A fitted model, with statsmodels' vocabulary.
 
     Attributes
@@ -55,9 +47,6 @@ class Results(WaldTests, RatioTests, Pictures, LikelihoodModelResults):
     method : str
         What was maximised.
     """
-
-    _robust: Robust | None = None
-    _dependence: Dependence | None = None
 
     def __init__(
         self,
@@ -85,40 +74,6 @@ class Results(WaldTests, RatioTests, Pictures, LikelihoodModelResults):
     @property
     def _thetas(self) -> Array:
         return self._maximum.optimum.theta[None]
-
-    @property
-    def _held(self) -> list[int]:
-        """The coordinates at a bound. They have no error, and the others' condition on them."""
-        profile = self._maximum.profile
-        return [profile.index] if profile and self._maximum.holds_alpha else []
-
-    @cached_property
-    def _cov_theta(self) -> Array:
-        """The covariance of the working coordinates, zero for those that are held."""
-        if self._robust is None:
-            return covariance(self._maximum.optimum.hessian, self._held)
-        return self._robust.root @ self._robust.root.T
-
-    @property
-    def _without_error(self) -> list[int]:
-        """The parameters that are on an edge of their range."""
-        return self._held
-
-    @property
-    def _replicates(self) -> Array | None:
-        return None if self._robust is None else self._robust.replicates
-
-    def _inflation(self, index: int) -> float:
-        """Return the design effect of one coordinate."""
-        return float(self._design_effects(np.eye(len(self.params))[[index]])[0])
-
-    def _critical(self, alpha: float) -> float:
-        """Return the number of standard errors to each side of a ``1 - alpha`` interval."""
-        return float(self._reference.isf(alpha / 2))
-
-    @property
-    def _reference(self) -> Any:
-        return stats.t(self.df_resid_inference) if self.use_t else stats.norm
 
     @property
     def converged(self) -> bool:
@@ -161,20 +116,6 @@ class Results(WaldTests, RatioTests, Pictures, LikelihoodModelResults):
             raise InputError(f"crit must be 'aic', 'bic' or 'hqic', but it is {crit!r}.")
         return float(-2 * self.llf + prices[crit.lower()] * (self._complexity + dk_params))
 
-    @cached_property
-    def _root(self) -> Array:
-        if self._replicates is not None:
-            root = spread(np.nan_to_num(self._replicates))
-        else:
-            own = covariance_root(self._cov_theta) if self._robust is None else self._robust.root
-            root = self.model.regression.jacobian(self._thetas)[0] @ own
-        root[self._without_error] = np.nan
-        return root
-
-    @cached_property
-    def _cov(self) -> Array:
-        return self._root @ self._root.T
-
     def cov_params(
         self,
         r_matrix: Any = None,
@@ -204,88 +145,6 @@ class Results(WaldTests, RatioTests, Pictures, LikelihoodModelResults):
     @normalized_cov_params.setter
     def normalized_cov_params(self, _: None) -> None:
         """statsmodels' constructor assigns it; here it follows from the fit."""
-
-    @property
-    def bse(self) -> Any:
-        return self._label(np.sqrt(np.diag(self._cov)))
-
-    @property
-    def tvalues(self) -> Any:
-        return self.params / self.bse
-
-    @property
-    def pvalues(self) -> Any:
-        return self._label(2 * self._reference.sf(np.abs(self.tvalues)))
-
-    def conf_int(self, alpha: float = 0.05) -> Any:
-        """Return the ``1 - alpha`` interval of each parameter, as two columns.
-
-        They are Wald intervals or, after a bootstrap, percentiles.
-        """
-        check_level(alpha)
-        if self._replicates is not None:
-            return self._label(_percentiles(self._replicates, alpha).T)
-        return self._label(self._intervals(alpha))
-
-    def _intervals(self, alpha: float) -> Array:
-        margin = self._critical(alpha) * np.asarray(self.bse)
-        return np.column_stack([self.params - margin, self.params + margin])
-
-    def _infer(self, quantity: Quantity, alpha: float) -> Estimate:
-        if (draws := self._bootstrapped(quantity)) is not None:
-            value = quantity.values(self._thetas)[0]
-            return Estimate(value, draws.std(axis=0, ddof=1), *_percentiles(draws, alpha))
-        expansion, z = quantity.expand(self._thetas[0]), self._critical(alpha)
-        value = expansion.transform(expansion.center)
-        profile = self._maximum.profile
-        if profile is None or not self._maximum.holds_alpha:
-            return Estimate(value, *delta_interval(expansion, self._cov_theta, z))
-        return Estimate(value, *self._along_profile(quantity, profile, z))
-
-    def _along_profile(
-        self, quantity: Quantity, profile: Profile, z: float
-    ) -> tuple[Array, Array, Array]:
-        held, inflation = sorted({*self._held, profile.index}), self._inflation(profile.index)
-        cov_at = partial(self._cov_at, held=held)
-        return profile_interval(quantity.expand, profile, z, cov_at, inflation)
-
-    def _far_interval(self, quantity: Quantity, alpha: float) -> tuple[Array, Array]:
-        # Far from the data a prediction is nowhere near linear in log alpha.
-        profile = self._maximum.profile
-        if profile is None or self._replicates is not None:
-            return super()._far_interval(quantity, alpha)
-        return self._along_profile(quantity, profile, self._critical(alpha))[1:]
-
-    def _bootstrapped(self, quantity: Quantity) -> Array | None:
-        """Return a quantity in each bootstrap sample, if those hold all of its uncertainty."""
-        if self._robust is None or self._robust.thetas is None:
-            return None
-        # What is unknown of a group's own effect does not show in the parameters' spread.
-        if self._effects is not None and np.any(quantity.expand(self._thetas[0]).latent_variance):
-            return None
-        return quantity.values(self._robust.thetas)
-
-    def _covariance(self, quantity: Quantity) -> Array:
-        if (draws := self._bootstrapped(quantity)) is not None:
-            return np.atleast_2d(np.cov(draws, rowvar=False))
-        jacobian = quantity.expand(self._thetas[0]).jacobian
-        return jacobian @ self._cov_theta @ jacobian.T
-
-    @cached_property
-    def _profile_covariances(self) -> dict[bytes, Array]:
-        return {}
-
-    def _cov_at(self, point: Optimum, held: list[int]) -> Array:
-        """Return the covariance, given alpha, at a point of its profile."""
-        if isinstance(profile := self._maximum.profile, FrozenProfile):
-            return profile.covariance(point)
-        if self._dependence is None:
-            return covariance(point.hessian, held)
-        if (key := point.theta.tobytes()) not in self._profile_covariances:
-            meat = self._dependence.meat(self.model.likelihood.score_obs(point.theta))
-            root, _ = sandwich_root(point.hessian, meat, held)
-            self._profile_covariances[key] = root @ root.T
-        return self._profile_covariances[key]
 
     def _check_robust(self) -> None:
         """Refuse a sandwich or a bootstrap where it would be wrong for this kind of estimate."""
@@ -471,6 +330,7 @@ class Results(WaldTests, RatioTests, Pictures, LikelihoodModelResults):
 
     def _doubts(self) -> list[tuple[str, type[Warning]]]:
         """Return what a user must know of this fit, for its warnings and its summary."""
+        failed, tried = (self.cov_kwds.get(name, 0) for name in ("n_failed", "replications"))
         if not self.converged:
             message = (
                 f"The optimiser stopped after {self.mle_retvals['iterations']} steps without "
@@ -482,18 +342,12 @@ class Results(WaldTests, RatioTests, Pictures, LikelihoodModelResults):
                 "The likelihood is flat in some direction at its maximum, so there are no "
                 "standard errors. Simplify the model, or use fit_regularized() or fit_bayes()."
             )
-        elif self.cov_kwds.get("n_failed", 0) > _FEW_FAILURES * self.cov_kwds.get(
-            "replications", 0
-        ):
+        elif failed > _FEW_FAILURES * tried:
             message = (
-                f"{self.cov_kwds['n_failed']} of {self.cov_kwds['replications']} bootstrap samples "
-                "could not be fitted. Those are the extreme ones, so the errors may be too small. "
-                "Merge rare levels or, under separation, use fit(penalty='firth')."
+                f"{failed} of {tried} bootstrap samples could not be fitted. Those are the extreme "
+                "ones, so the errors may be too small. Merge rare levels or, under separation, "
+                "use fit(penalty='firth')."
             )
         else:
             return []
         return [(message, ConvergenceWarning)]
-
-
-def _percentiles(draws: Array, alpha: float) -> Array:
-    return np.quantile(np.nan_to_num(draws), [alpha / 2, 1 - alpha / 2], axis=0, method="weibull")

@@ -124,7 +124,7 @@ def _read_posterior(state: State, model: Any) -> Any:
     fit = model._posterior_class(
         model, samples, state["priors"], support and tuple(support), state["seed"]
     )
-    if state["effects"] is not None:
+    if state["effects"] is not None or not isinstance(model.regression, MixedRegression):
         fit._effects = state["effects"]
     for unit, found in state["criteria"].items():
         kind = Criteria if "elpd" in found else Removed
@@ -147,6 +147,7 @@ def _write_estimate(fit: Any, with_rows: bool) -> State:
         "profile": fit._maximum.profile and _write_profile(fit, fit._maximum.profile, with_rows),
         **pick(fit, _INFERENCE),
         "robust": robust and pick(robust, _ROBUST) | pick(robust.sandwich, ("meat", "information")),
+        "expected_sandwich": robust and robust.expected and robust.expected._asdict(),
         "dependence": pick(fit._dependence, _DEPENDENCE) if with_rows and fit._dependence else None,
         "effects": pick(fit._predicted, _EFFECTS) if "_predicted" in cached else None,
         "deviation_intervals": [[*key, *ends.tolist()] for key, ends in intervals.items()],
@@ -168,11 +169,17 @@ def _read_estimate(state: State, model: Any, recipe: Any) -> Any:
         about["llf_restricted"] = state["llf_restricted"]
     fit = model._results_class(model, Maximum(Optimum(**state["optimum"]), profile), **about)
 
-    vars(fit).update(pick(state, _INFERENCE), cov_kwds=dict(state["cov_kwds"]))
+    fit.cov_type, fit.cov_kwds, fit.use_t = (
+        state["cov_type"],
+        dict(state["cov_kwds"]),
+        state["use_t"],
+    )
+    fit.df_resid_inference = state["df_resid_inference"]
     vars(fit).update({_FIGURES[name]: value for name, value in state["figures"].items()})
     if robust := state["robust"]:
         sandwich = Sandwich(robust["meat"], robust["information"])
-        fit._robust = Robust(sandwich=sandwich, **pick(robust, _ROBUST))
+        expected = Sandwich(**found) if (found := state.get("expected_sandwich")) else None
+        fit._robust = Robust(sandwich=sandwich, expected=expected, **pick(robust, _ROBUST))
     if dependence := state["dependence"]:
         fit._dependence = Dependence(**dependence | {"clusters": tuple(dependence["clusters"])})
     if effects := state["effects"]:

@@ -59,7 +59,9 @@ CASES = {
         " + sulphates + alcohol",
         "PN",
     ),
-    "contraception": Case(external("contraception"), "use ~ age + I(age**2) + urban + livch", "PL"),
+    "contraception": Case(
+        external("contraception"), "use ~ age + I(age**2) + urban + C(livch)", "PL"
+    ),
     "toenail": Case(plg.datasets.load_toenail, "severe ~ treatment * time", "PN"),
     "wide": Case(simulated, "y ~ " + " + ".join(f"x{j}" for j in range(49)), "PL", is_real=False),
 }

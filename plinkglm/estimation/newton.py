@@ -42,6 +42,11 @@ class Optimum:
     iterations: int
 
 
+def resolution_of(objective: Objective) -> float:
+    """Return the gain below which a numerical integral's error hides it; 0 for exact objectives."""
+    return getattr(objective, "resolution", 0.0)
+
+
 def newton_step(score: Array, hessian: Array, radius: float = np.inf) -> Array:
     """Return an uphill step: Newton's, with the curvature of each direction made positive.
 
@@ -79,7 +84,7 @@ def maximize(
     theta = np.clip(start, lower, upper)
     here = objective.derivatives(theta)
     converged, iteration, length = False, 0, 1.0
-    resolution = getattr(objective, "resolution", 0.0)  # See `Likelihood`.
+    resolution = resolution_of(objective)
     while np.isfinite(here.value) and iteration < max_iterations:
         step = _feasible_step(here, theta, lower, upper)
         promise, size = here.score @ step, abs(here.value)
@@ -99,9 +104,10 @@ def maximize(
             if promise <= resolution:
                 converged = True
                 break
-            length = _backtrack(objective, theta, step, length, here.value)
+            least = 0.1 * resolution
+            length = _backtrack(objective, theta, step, length, here.value + least, least / promise)
             if length == 0:
-                converged = bool(promise <= 1e-8 * max(size, 1.0))
+                converged = bool(promise <= max(1e-8 * max(size, 1.0), 10 * resolution))
                 break
             trial = theta + length * step
             there = objective.derivatives(trial)
@@ -133,7 +139,11 @@ def _past_saddle(
     trials = np.tile(theta, (4, 1))
     trials[:, free] += np.outer([0.05, -0.05, 0.4, -0.4], directions[:, -1])
     values = objective.loglike(trials.clip(lower, upper, out=trials))
-    return trials[values.argmax()] if values.max() > here.value + 1e-5 else None
+    return (
+        trials[values.argmax()]
+        if values.max() > here.value + max(resolution_of(objective), 1e-5)
+        else None
+    )
 
 
 def _feasible_step(here: Derivatives, theta: Array, lower: Array, upper: Array) -> Array:
@@ -160,10 +170,10 @@ def _room(step: Array, theta: Array, lower: Array, upper: Array) -> float:
 
 
 def _backtrack(
-    objective: Objective, theta: Array, step: Array, length: float, value: float
+    objective: Objective, theta: Array, step: Array, length: float, value: float, shortest: float
 ) -> float:
     """Return a shorter multiple of ``step`` that goes uphill, or 0 if there is none."""
-    while length > 1e-14:
+    while length > max(shortest, 1e-14):
         lengths = length * _BACKTRACK
         values = objective.loglike(theta + lengths[:, None] * step)
         if values.max() > value:

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import optimize
 
 from plinkglm.arrays import Array
-from plinkglm.estimation.newton import ROUGH, Optimum, maximize, newton_step
+from plinkglm.estimation.newton import ROUGH, Optimum, maximize, newton_step, resolution_of
 from plinkglm.estimation.restarts import GAIN, Landscape, escape
 
 #: The walk's step in log alpha. Slopes at the nodes reveal a peak that lies between two of them.
@@ -104,7 +104,7 @@ class Profile:
         for path in (nodes[split:], nodes[split::-1]):
             for previous, node in pairwise(path):
                 # An integral over random effects smooths the cusps that mislead Newton's promise.
-                smooth = unimodal or getattr(self.landscape, "resolution", 0.0) > 0
+                smooth = unimodal or resolution_of(self.landscape) > 0
                 to_beat = self.best.value if smooth else -np.inf
                 self.climb(node, self._extrapolate(self.points[previous], node), to_beat=to_beat)
         if not unimodal:
@@ -117,6 +117,7 @@ class Profile:
 
     def _search_other_branches(self, nodes: list[float]) -> None:
         """Restart where it can matter, and follow each better branch for as long as it is one."""
+        gain = max(GAIN, resolution_of(self.landscape))
         by_height = sorted(nodes, key=lambda node: -self.points[node].value)
         # Branches multiply as alpha falls, so the lowest nodes are tried more densely.
         for node in dict.fromkeys([by_height[0], *nodes[:6:2], *nodes[6::4]]):
@@ -127,7 +128,7 @@ class Profile:
                 for previous, following in pairwise(path):
                     known = self.points[following].value
                     start = self._extrapolate(self.points[previous], following)
-                    if self.climb(following, start).value <= known + GAIN:
+                    if self.climb(following, start).value <= known + gain:
                         break
 
     def peaks(self) -> list[tuple[float, Array, tuple[float, float]]]:

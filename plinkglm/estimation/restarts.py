@@ -11,7 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from plinkglm.arrays import Array
-from plinkglm.estimation.newton import ROUGH, Bounds, Objective, Optimum, maximize
+from plinkglm.estimation.newton import ROUGH, Bounds, Objective, Optimum, maximize, resolution_of
 
 _STEEPENING = (0.3, 3.0, 10.0)
 _MAX_ROUNDS = 6
@@ -31,7 +31,9 @@ class Landscape(Objective, Protocol):
 def escape(landscape: Landscape, optimum: Optimum, bounds: Bounds | None = None) -> Optimum:
     """Return the highest maximum that restarts around ``optimum`` reach, which may be itself."""
     for _ in range(0 if landscape.unimodal else _MAX_ROUNDS):
-        starts = [optimum.theta * factor for factor in _STEEPENING]
+        # An integral over random effects smooths out the maxima of very steep fits.
+        factors = _STEEPENING[1:2] if resolution_of(landscape) else _STEEPENING
+        starts = [optimum.theta * factor for factor in factors]
         for trimmed in landscape.trimmed(optimum.theta):
             climb = maximize(trimmed, optimum.theta, bounds, tolerance=1e-3, max_iterations=5)
             starts.append(climb.theta)
@@ -41,7 +43,7 @@ def escape(landscape: Landscape, optimum: Optimum, bounds: Bounds | None = None)
             if np.isfinite(start).all()
         ]
         best = max(rivals, key=lambda rival: rival.value, default=optimum)
-        if best.value <= optimum.value + GAIN:
+        if best.value <= optimum.value + max(GAIN, resolution_of(landscape)):
             break
         optimum = maximize(landscape, best.theta, bounds, tolerance=ROUGH, max_iterations=30)
     return optimum

@@ -12,7 +12,7 @@ from plinkglm.likelihoods.mixed.modes import inverse_root
 from plinkglm.likelihoods.mixed.quadrature import Patch, Tolerance, integrate
 
 #: The relative error of the density from which one group's effects are drawn.
-DRAW_TOLERANCE = 2e-3
+DRAW_TOLERANCE = 1e-3
 
 
 def complete_draws(integrands: Integrands, points: Array, rng: np.random.Generator) -> Array:
@@ -26,6 +26,22 @@ def complete_draws(integrands: Integrands, points: Array, rng: np.random.Generat
         for patch in integrate(integrands.take(missing), tolerance, shifts):
             points[missing[np.sort(patch.items)]] = _pick_nodes(patch, rng)
     return points
+
+
+def pick(mass: Array, rows: Array, rng: np.random.Generator) -> Array:
+    """Draw a column in proportion to its mass, for each of the ``rows``, which may repeat."""
+    # First a run of columns and then one within it: a running sum of them all is slow.
+    width = int(np.sqrt(mass.shape[1])) + 1
+    members = np.arange(mass.shape[1])[:, None] // width == np.arange(width)
+    run = _first_above((mass @ members.astype(float))[rows], rng)
+    columns = run[..., None] * width + np.arange(width)
+    within = mass.take(rows[..., None] * mass.shape[1] + columns, mode="clip")
+    return run * width + _first_above(within * (columns < mass.shape[1]), rng)
+
+
+def _first_above(mass: Array, rng: np.random.Generator) -> Array:
+    cumulative = mass @ np.tri(mass.shape[-1]).T
+    return (cumulative > rng.random((*mass.shape[:-1], 1)) * cumulative[..., -1:]).argmax(axis=-1)
 
 
 def _scatter(integrands: Integrands, points: Array, rng: np.random.Generator) -> Array:

@@ -66,7 +66,9 @@ def lattice(spacings: tuple[float, ...], radius: float) -> Lattice:
     ones, angles = np.ones(len(depth)), 0.88 * np.pi * steps
     waves = np.cos(angles), np.sin(angles), 1 - 2 * (parities @ steps % 2)
     probes = np.vstack([ones, depth == 0, depth == 1, *waves])
-    return Lattice(spacing[:, 0], np.vstack([ones, spacing * steps]), np.ascontiguousarray(probes.T))
+    return Lattice(
+        spacing[:, 0], np.vstack([ones, spacing * steps]), np.ascontiguousarray(probes.T)
+    )
 
 
 def strip(baseline: Baseline, alpha: Array) -> Array:

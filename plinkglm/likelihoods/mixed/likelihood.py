@@ -26,7 +26,7 @@ from plinkglm.likelihoods.mixed.quadrature import (
     integrate,
 )
 from plinkglm.likelihoods.mixed.regression import MixedRegression, random_parts
-from plinkglm.likelihoods.mixed.scores import Scores
+from plinkglm.likelihoods.mixed.scores import Curvatures, Scores
 from plinkglm.likelihoods.mixed.shared import SharedLattice, Vectors
 from plinkglm.likelihoods.outcomes import log_binomial_coefficient
 from plinkglm.likelihoods.patterns import merge_binary_rows
@@ -122,6 +122,7 @@ class MixedLikelihood(Likelihood):
         tolerance = Tolerance(
             0.8 * self.tolerance / (_DEVIATIONS * np.linalg.norm(weights)),
             0.2 * self.tolerance / weights.sum(),
+            doublings=4 if self.tolerance >= ROUGH_TOLERANCE else 11 - 2 * integrands.dimension,
         )
         kinds = np.arange(len(integrands)) % len(weights)
         return integrate(integrands, tolerance, even_shifts(kinds, integrands.dimension))
@@ -175,17 +176,14 @@ class MixedLikelihood(Likelihood):
             errors[:, patch.items] = patch.errors * self.groups.weights[patch.items]
         return float(_DEVIATIONS * np.linalg.norm(errors[0]) + errors[1].sum())
 
-    def _scores(self, thetas: Array, weights: Array | None = None) -> tuple[Array, Scores]:
-        """Differentiate in the loadings, the entries of ``unit * L`` and ``log alpha``."""
+    def _columns(self) -> tuple[Array, Array]:
+        """Describe to `Scores` the coefficients: the loadings and the entries of ``unit * L``."""
         groups, (rows, columns) = self.groups, self.regression.covariance.entries
         factors = np.r_[np.zeros(groups.features.shape[1], dtype=int), 1 + columns]
-        integrands, free = self.integrands(thetas), self.regression.profiled is not None
-        design = np.hstack([groups.features, groups.design[:, rows]])
-        scores = Scores(integrands, design, factors, weights, free)
-        return self._log_integrals(integrands, scores), scores
+        return np.hstack([groups.features, groups.design[:, rows]]), factors
 
     def _by_alpha(self, thetas: Array, order: int) -> Array:
-        """Return a derivative in ``log alpha`` of the coefficients that `_scores` uses."""
+        """Return a derivative in ``log alpha`` of the coefficients, and of itself."""
         regression, anchor = self.regression, self.regression.anchor(thetas)
         random = anchor.unit[order, :, None] * thetas[:, regression.span]
         own = np.full((len(thetas), 1), float(order == 1))
@@ -214,7 +212,9 @@ class MixedLikelihood(Likelihood):
         return chain
 
     def _scores_by_kind(self, thetas: Array) -> tuple[Array, Array]:
-        values, scores = self._scores(thetas)
+        integrands = self.integrands(thetas)
+        scores = Scores(integrands, *self._columns())
+        values = self._log_integrals(integrands, scores)
         return values, scores.scores.reshape(*values.shape, -1) @ self._chain(thetas)
 
     @np.errstate(all="ignore")
@@ -232,11 +232,13 @@ class MixedLikelihood(Likelihood):
 
     @np.errstate(all="ignore")
     def derivatives(self, theta: Array) -> Derivatives:
-        values, scores = self._scores(theta[None], self.groups.weights)
-        value, score = self._total(values)[0], self.groups.weights @ scores.scores
-        chain = self._chain(theta[None])[0]
-        hessian = chain.T @ scores.hessian @ chain
-        if (a := self.regression.profiled) is not None:
+        integrands, weights = self.integrands(theta[None]), self.groups.weights
+        a, chain = self.regression.profiled, self._chain(theta[None])[0]
+        sums = Curvatures(integrands, *self._columns(), weights, free_alpha=a is not None)
+        value, score = self._total(self._log_integrals(integrands, sums))[0], weights @ sums.scores
+        hessian, direct = (chain.T @ matrix @ chain for matrix in sums.hessians())
+        if a is not None:
+            hessian[a], hessian[:, a] = direct[a], direct[:, a]
             coefficients, coordinates = self._scaled
             mixed = self.regression.anchor(theta[None]).unit[1] * score[coefficients]
             hessian[a, coordinates] += mixed
@@ -269,14 +271,19 @@ class MixedLikelihood(Likelihood):
     def draw_effects(self, thetas: Array, rng: np.random.Generator) -> Array:
         regression, kinds = self.regression, self._kind
         shape = len(thetas), len(kinds), regression.covariance.dimension
-        shared = SharedLattice(self.groups, regression.fixed.family.baseline, DRAW_TOLERANCE * len(kinds) / 4)
+        shared = SharedLattice(
+            self.groups, regression.fixed.family.baseline, DRAW_TOLERANCE * len(kinds)
+        )
         # Single precision, because this is by far the largest part of a posterior.
         out = np.empty(shape, dtype=np.float32)
         for batch in blocks(len(thetas), 16 * TILE // len(kinds)):
             some = thetas[batch]
             points = shared.draw(self._coefficients(some), kinds, rng)
             for part in self._batches(len(some), len(kinds)):
-                integrands, flat = self.integrands(some[part], kinds), points[part].reshape(-1, shape[2])
+                integrands, flat = (
+                    self.integrands(some[part], kinds),
+                    points[part].reshape(-1, shape[2]),
+                )
                 points[part] = complete_draws(integrands, flat, rng).reshape(-1, *shape[1:])
             out[batch] = points @ regression.root(some).mT
         return out
@@ -286,8 +293,8 @@ class MixedLikelihood(Likelihood):
         wanted = max(_SKETCH_GROUPS, len(groups) * _SKETCH_CELLS / len(groups.counts))
         rough = self.changed(tolerance=max(self.tolerance, ROUGH_TOLERANCE))
         if len(groups) < 3 * wanted:
-            pays = self.regression.covariance.dimension > 1 and self.tolerance < ROUGH_TOLERANCE
-            return rough if pays else None
+            pays = self.regression.covariance.dimension > 1 or not self.unimodal
+            return rough if pays and self.tolerance < ROUGH_TOLERANCE else None
         # Sample in proportion to a group's pull on the score, and weight by the inverse.
         with np.errstate(all="ignore"):
             pull = np.nan_to_num(np.linalg.norm(rough._scores_by_kind(theta[None])[1][0], axis=1))

@@ -25,9 +25,9 @@ from plinkglm.likelihoods.mixed.lattice import (
 from plinkglm.likelihoods.mixed.modes import cholesky, find_modes
 from plinkglm.likelihoods.mixed.panels import integrate_panels
 
-#: Refinement stops at the first lattice with this many nodes, by dimension.
-_MOST_NODES = {1: 400, 2: 20_000, 3: 60_000, 4: 150_000}
-MAX_DIMENSION = max(_MOST_NODES)
+MAX_DIMENSION = 4
+#: In one dimension, panels take over from lattices of this many nodes, or of fewer in small groups.
+_MOST_NODES = 400
 
 
 class Tolerance(NamedTuple):
@@ -37,6 +37,8 @@ class Tolerance(NamedTuple):
     spacing: float
     #: From the mass beyond the outermost nodes. These add up.
     radius: float
+    #: How often a lattice in several dimensions may double its nodes, before it has to do.
+    doublings: int = 4
 
 
 class Patch(NamedTuple):
@@ -81,15 +83,15 @@ def integrate(integrands: Integrands, tolerance: Tolerance, shifts: Array) -> It
         rule = lattice((spacing / 2 ** (level / q),) * q, radius)
         if q == 1 and level:
             panels = len(rule) > np.minimum(
-                60 + 8 * integrands.layout.totals[whole.items], _MOST_NODES[1]
+                60 + 8 * integrands.layout.totals[whole.items], _MOST_NODES
             )
             yield from _by_panels(integrands, whole.take(panels), tolerance)
             whole = whole.take(~panels)
         for part in blocks(len(whole.items), 4 * TILE // len(rule)):
             job = whole.take(part)
             patch = _by_lattice(integrands, job, rule, shifts[job.items], steepness[job.items])
-            coarse, short = patch.errors > np.array(tolerance)[:, None]
-            failed = (coarse | short) & (q == 1 or len(rule) < _MOST_NODES[q])
+            coarse, short = patch.errors > [[tolerance.spacing], [tolerance.radius]]
+            failed = (coarse | short) & (q == 1 or level < tolerance.doublings)
             if failed.any():
                 widening = job.widening * np.where(short, 1 + 0.5 / q, 1.0)
                 waiting.append((level + 1, _next_job(patch, failed, rule, widening[failed])))

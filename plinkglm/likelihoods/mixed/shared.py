@@ -17,6 +17,7 @@ from scipy import sparse
 from plinkglm.arrays import BLOCK, Array, blocks
 from plinkglm.distributions import power
 from plinkglm.distributions.baselines import LOG_SQRT_2PI, Baseline
+from plinkglm.likelihoods.mixed.draws import pick
 from plinkglm.likelihoods.mixed.groups import Groups
 from plinkglm.likelihoods.mixed.lattice import (
     Lattice,
@@ -37,6 +38,9 @@ _CANCELLING = 4
 _LARGEST = 2**23
 #: Spacings come from a ladder with this ratio, so that many vectors get the same lattice.
 _RUNG = 2 ** (1 / 4)
+_PILOTS = 10
+#: Patterns times nodes times vectors in one step.
+_BATCH = 16 * BLOCK
 
 
 class Vectors(NamedTuple):
@@ -52,11 +56,22 @@ class Vectors(NamedTuple):
         return Vectors(*(part[index] for part in self))
 
 
+class _Attempt(NamedTuple):
+    """What one lattice gave for some vectors."""
+
+    vectors: Array
+    #: NaN where the lattice was not accurate enough.
+    totals: Array
+    #: ``(groups, vectors, nodes)`` and ``(vectors, q, nodes)``.
+    mass: Array
+    points: Array
+
+
 class SharedLattice:
     """Integrates to within ``tolerance`` of the total log likelihood, where that is cheap."""
 
     def __init__(self, groups: Groups, baseline: Baseline, tolerance: float) -> None:
-        self._groups, self._baseline, self._tolerance = groups, baseline, _CANCELLING * tolerance
+        self._groups, self._baseline, self._tolerance = groups, baseline, tolerance
         layout, q = groups.layout, groups.design.shape[1]
         _, first, pattern = np.unique(groups.keys, return_index=True, return_inverse=True)
         order = np.argsort(first)  # This keeps the sides apart.
@@ -68,8 +83,9 @@ class SharedLattice:
         counts = sparse.csr_array((groups.counts, (layout.owner, pattern)), shape)
         self._counts = counts.toarray() if counts.nnz > 0.1 * np.prod(shape) else counts
 
-        each = self._tolerance / groups.weights.sum()
-        self._spacing, self._radius = normal_spacing(each), normal_radius(q, each / 300)
+        each = tolerance / groups.weights.sum()
+        self._spacing = normal_spacing(_CANCELLING * each)
+        self._radius = normal_radius(q, each / 30)
         squares = groups.design_squares
         self._largest = squares[np.einsum("gqq->gq", squares).argmax(axis=0)]
         self._typical = squares.sum(axis=0) / groups.counts.sum()
@@ -80,8 +96,8 @@ class SharedLattice:
     def loglike(self, vectors: Vectors) -> Array:
         """Return each vector's log likelihood without its constant, or NaN to pass it on."""
         totals = np.full(len(vectors.alpha), np.nan)
-        for some, total, *_ in self._settled(vectors, np.zeros(vectors.factors.shape[:2]), False):
-            totals[some] = total
+        for result in self._settle(*self._plan(vectors)):
+            totals[result.vectors] = result.totals
         return totals
 
     def draw(self, vectors: Vectors, kinds: Array, rng: np.random.Generator) -> Array:
@@ -91,57 +107,76 @@ class SharedLattice:
         one vector all lie on its lattice.
         """
         count, q = vectors.factors.shape[:2]
-        out = np.full((count, len(kinds), q), np.nan)
-        for some, _, mass, points in self._settled(vectors, rng.random((count, q)) - 0.5, True):
-            cumulative = mass.cumsum(axis=2)[kinds]
-            targets = rng.random((*cumulative.shape[:2], 1)) * cumulative[:, :, -1:]
-            nodes = (cumulative >= targets).argmax(axis=2).T
-            out[some] = np.take_along_axis(points.mT, nodes[:, :, None], axis=1)
+        out, axes = np.full((count, len(kinds), q), np.nan), self._axes(vectors)[1]
+        for some, totals, mass, points in self._settle(*self._plan(vectors), rng):
+            rows = kinds[:, None] * len(some) + np.arange(len(some))
+            nodes = pick(mass.reshape(-1, mass.shape[2]), rows, rng).T
+            drawn = np.take_along_axis(points.mT, nodes[:, :, None], axis=1) @ axes[some].mT
+            out[some] = np.where(np.isnan(totals)[:, None, None], np.nan, drawn)
         return out
 
-    def _settled(
-        self, vectors: Vectors, shifts: Array, keep: bool
-    ) -> Iterator[tuple[Array, Array, Array, Array]]:
-        """Yield the vectors that a lattice settles and their totals.
-
-        If ``keep``, the other two are the nodes' masses ``(groups, vectors, nodes)`` and points.
-        """
-        # The density of u is spherical, so the lattice can follow the axes of the information.
+    def _axes(self, vectors: Vectors) -> tuple[Array, Array]:
+        """Return the principal axes of the information on ``u``, and the slope of ``z`` on each."""
         factors = np.nan_to_num(vectors.factors).clip(-1e6, 1e6)
-        typical, axes = np.linalg.eigh(factors.mT @ self._typical @ factors)
-        turned = vectors._replace(factors=vectors.factors @ axes)
-        steepness = np.abs(vectors.unit[:, None]) * np.sqrt(np.maximum(typical, 0.0))
-        rungs = self._first_rungs(turned, steepness)
-        pending = np.arange(len(rungs))
-        while len(pending := pending[self._fewest * _RUNG ** rungs[pending].sum(1) <= self._most]):
-            distinct, which = np.unique(rungs[pending], axis=0, return_inverse=True)
-            failed = []
-            for position, steps in enumerate(distinct):
-                rule = lattice(tuple((self._spacing / _RUNG**steps).tolist()), self._radius)
-                alike = pending[which == position]
-                width = len(rule) * max(self._counts.shape)
-                for part in blocks(len(alike), 8 * BLOCK // width):
-                    some = alike[part]
-                    points = rule.grid[1:] + (shifts[some] * rule.spacing)[:, :, None]
-                    mass = self._masses(turned.take(some), rule, points)
-                    step = np.linalg.norm(steepness[some] * rule.spacing, axis=1)
-                    totals = self._totals(mass, rule, decay(self._baseline, turned.alpha[some], step))
-                    good = ~np.isnan(totals)
-                    failed.append(some[~good])
-                    if keep:
-                        mass, points = mass[:, good], (axes[some] @ points)[good]
-                    yield some[good], totals[good], mass, points
-            pending = np.concatenate(failed)
-            rungs[pending] += 2 if rungs.shape[1] == 1 else 1
+        squares, axes = np.linalg.eigh(factors.mT @ self._typical @ factors)
+        return np.abs(vectors.unit[:, None]) * np.sqrt(np.maximum(squares, 0.0)), axes
 
-    def _first_rungs(self, vectors: Vectors, steepness: Array) -> Array:
-        """Guess the spacing on each axis that resolves the narrowest group, and the link."""
-        factors = vectors.factors
+    def _plan(self, vectors: Vectors) -> tuple[Vectors, Array, Array]:
+        """Return the vectors, turned so that ``u`` follows `_axes`, their slopes and first rungs."""
+        steepness, axes = self._axes(vectors)
+        factors = vectors.factors @ axes
+        vectors = vectors._replace(factors=factors)
+        # Resolve the narrowest group, and the link.
         information = np.einsum("mij,gik,mkj->mgj", factors, self._largest, factors).max(axis=1)
         ratio = np.sqrt(1 + _INFORMATION * information)
         smooth = strip(self._baseline, vectors.alpha)[:, None]
         ratio = np.maximum(ratio, np.where(smooth > 0, self._spacing * steepness / smooth, 0.0))
-        return np.ceil(np.log(ratio) / np.log(_RUNG) - 0.3)
+        guess = np.column_stack([np.log(ratio) / np.log(_RUNG), np.zeros(len(ratio))])
+        if len(guess) >= 20 * _PILOTS:
+            # A few vectors, started too coarse, show by how much this guess is off.
+            pilots = np.arange(_PILOTS) * (len(guess) // _PILOTS)
+            rungs = np.maximum(np.round(guess[pilots]) - 3, 0)
+            for _ in self._settle(vectors.take(pilots), steepness[pilots], rungs):
+                pass
+            excess = rungs - guess[pilots]
+            guess[:, :-1] += np.quantile(excess[:, :-1].min(axis=1), 0.75)
+            guess[:, -1] += np.quantile(excess[:, -1], 0.75)
+        return vectors, steepness, np.maximum(np.round(guess), 0)
+
+    def _settle(
+        self,
+        vectors: Vectors,
+        steepness: Array,
+        rungs: Array,
+        rng: np.random.Generator | None = None,
+    ) -> Iterator[_Attempt]:
+        """Raise each vector's ``rungs``, in place, until its lattice is accurate or too large.
+
+        There is a column of them for the spacing on each axis, and a last one for the radius.
+        """
+        pending, q = np.arange(len(rungs)), steepness.shape[1]
+        shifts = np.zeros(steepness.shape) if rng is None else rng.random(steepness.shape) - 0.5
+        while True:
+            growth = _RUNG ** (rungs[pending] @ np.r_[np.ones(q), q / 2])
+            pending = pending[self._fewest * growth <= self._most]
+            if not len(pending):
+                return
+            distinct, which = np.unique(rungs[pending], axis=0, return_inverse=True)
+            failed = []
+            for position, factors in enumerate(_RUNG**distinct):
+                spacing, radius = self._spacing / factors[:q], self._radius * factors[q] ** 0.5
+                rule, alike = lattice(tuple(spacing.tolist()), radius), pending[which == position]
+                for part in blocks(len(alike), _BATCH // (len(rule) * max(self._counts.shape))):
+                    some = alike[part]
+                    points = rule.grid[1:] + (shifts[some] * spacing)[:, :, None]
+                    mass = self._masses(vectors.take(some), rule, points)
+                    step = np.linalg.norm(steepness[some] * spacing, axis=1)
+                    ratio = decay(self._baseline, vectors.alpha[some], step)
+                    totals, coarse, short = self._totals(mass, rule, ratio)
+                    rungs[some] += np.column_stack([*[coarse] * q, short])
+                    failed.append(some[coarse | short])
+                    yield _Attempt(some, totals, mass, points)
+            pending = np.concatenate(failed)
 
     def _masses(self, vectors: Vectors, rule: Lattice, points: Array) -> Array:
         """Return each group's weighted integrand at the points, ``(groups, vectors, nodes)``."""
@@ -161,10 +196,12 @@ class SharedLattice:
         # The exponential is many times slower where it underflows.
         return np.exp(np.maximum(values, -690.0, out=values), out=values)
 
-    def _totals(self, mass: Array, rule: Lattice, ratio: Array) -> Array:
-        """Return the total log likelihoods, or NaN where they are not accurate enough."""
+    def _totals(self, mass: Array, rule: Lattice, ratio: Array) -> tuple[Array, Array, Array]:
+        """Return the log likelihoods or NaN, and whether the rule was too coarse, or too short."""
         sums = (rule.probes.T @ mass.reshape(-1, len(rule)).T).reshape(-1, *mass.shape[:2])
-        error = self._groups.weights @ sum(rule.errors(sums, ratio))
-        # Sums near underflow have lost their digits.
-        valid = (error <= self._tolerance) & (sums[0].min(axis=0) > 1e-250)
-        return np.where(valid, self._groups.weights @ np.log(sums[0]), np.nan)
+        spacing, radius = self._groups.weights @ np.array(rule.errors(sums, ratio))
+        coarse, short = spacing > _CANCELLING * self._tolerance, radius > self._tolerance / 2
+        # Sums near underflow have lost their digits, and no other lattice would mend that.
+        usable = sums[0].min(axis=0) > 1e-250
+        totals = self._groups.weights @ np.log(sums[0])
+        return np.where(usable & ~coarse & ~short, totals, np.nan), coarse & usable, short & usable

@@ -14,6 +14,7 @@ from plinkglm.links import octile_kurtosis, octile_skewness, wasserstein
 from plinkglm.models.double import DoubleGLM
 from plinkglm.models.glm import PowerLinkGLM
 from plinkglm.models.mixed import PowerLinkGLMM
+from plinkglm.models.saving import load
 from plinkglm.selection import compare, compare_links, stepwise
 
 __all__ = [
@@ -32,6 +33,7 @@ __all__ = [
     "datasets",
     "distributions",
     "links",
+    "load",
     "metrics",
     "octile_kurtosis",
     "octile_skewness",

@@ -247,10 +247,15 @@ class Schema:
         plain = {name: state[name] for name in _PLAIN}
         return cls(response=Response(**state["response"]), roles=roles, **plain, **specs)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    @property
+    def functions(self) -> dict[str, Any]:
+        """The user's own objects that the formulas name, which `to_state` leaves out."""
         expressions = [e for spec in self.specs.values() for e in spec.expressions.values()]
         expressions += [e for found in self.roles.values() for e in found]
-        functions = {name: value for e in expressions for name, value in e.functions.items()}
+        return {name: value for e in expressions for name, value in e.functions.items()}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        functions = self.functions
         # The wrapper sends lambdas and local functions by value, which pickle cannot.
         sent = joblib.wrap_non_picklable_objects(functions, keep_wrapper=False) if functions else {}
         return Schema.from_state, (self.to_state(), sent)

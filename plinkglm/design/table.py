@@ -84,7 +84,7 @@ class Table:
 
     def narrowed(self, keep: Array) -> Table:
         """Return a view of the rows in use that a mask or an array of positions selects."""
-        table = object.__new__(Table)
+        table = object.__new__(type(self))
         vars(table).update(vars(self))
         if keep.dtype == bool:
             if keep.all():
@@ -95,7 +95,7 @@ class Table:
 
     def snapshot(self) -> Table:
         """Return all the rows, without the memory that cleaned columns take."""
-        table = object.__new__(Table)
+        table = object.__new__(type(self))
         vars(table).update(vars(self), rows=None, _cleaned={})
         return table
 

@@ -24,6 +24,8 @@ from plinkglm.models.fitted import by_row, replicates
 from plinkglm.models.posterior import Posterior
 from plinkglm.models.quantities import Quantity, differenced
 from plinkglm.models.results import Results
+from plinkglm.models.saving import Pickled
+from plinkglm.models.saving.models import register
 from plinkglm.models.summary import Fact, Section
 from plinkglm.parallel import Seed
 
@@ -33,7 +35,7 @@ AnyFit = TypeVar("AnyFit", Results, Posterior)
 _ROW_OPTIONS = {"offset", "exog_scale", "exog_re", "groups", "var_weights", "trials", "transform"}
 
 
-class Model(LikelihoodModel, ABC):
+class Model(Pickled, LikelihoodModel, ABC):
     """A statsmodels likelihood model on checked inputs.
 
     A subclass reads its arguments into `Inputs`, calls `_setup`, and provides the likelihood.
@@ -42,28 +44,43 @@ class Model(LikelihoodModel, ABC):
     _results_class: type[Results] = Results
     _posterior_class: type[Posterior] = Posterior
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        register(cls)
+
     def _setup(self, inputs: Inputs, **options: Any) -> None:
         """Adopt the inputs. ``options``, such as the link, become attributes."""
         if (survey := inputs.rows.sampling_weights) is not None:
             # Only their ratios mean anything, so nothing may depend on their scale.
             survey = survey / np.average(survey, weights=inputs.rows.freq_weights)
             inputs = replace(inputs, rows=replace(inputs.rows, sampling_weights=survey))
+        rows = inputs.rows
+        self._adopt(inputs, rows, options)
+        self.likelihood = self._build_likelihood()
+        self._name_parameters(self.likelihood.regression)
+        repeats = np.ones(len(rows)) if rows.freq_weights is None else rows.freq_weights
+        self.nobs, self.n_units = len(rows), float(repeats @ rows.sizes)
+        self.df_resid = float(repeats.sum()) - len(self.param_names)
+
+    def _adopt(self, inputs: Inputs, rows: Rows, options: dict[str, Any]) -> None:
         self.inputs, self._options = inputs, options
         self.__dict__.update(options)
-        rows, schema = inputs.rows, inputs.schema
         LikelihoodModel.__init__(self, rows.endog, rows.exog, hasconst=False)
-        self.formula, self.offset = schema.formula, rows.offset
-        self.likelihood = self._build_likelihood()
-        self.regression: Regression = self.likelihood.regression
+        self.formula, self.offset = inputs.schema.formula, rows.offset
+
+    def _name_parameters(self, regression: Regression) -> None:
+        self.regression, schema = regression, self.inputs.schema
         self.param_names = [*schema.mean.names, *self._extra_names()]
         self.data.ynames, self.data.xnames = schema.endog_name, self.param_names
         self.k_extra = len(self.param_names) - len(schema.mean.names)
         whitening = self.regression.blocks[0].whitening
         self.k_constant = int(whitening is not None and whitening.constant is not None)
-        repeats = np.ones(len(rows)) if rows.freq_weights is None else rows.freq_weights
-        self.nobs, self.n_units = len(rows), float(repeats @ rows.sizes)
         self.df_model = len(schema.mean.names) - self.k_constant
-        self.df_resid = float(repeats.sum()) - len(self.param_names)
+
+    @cached_property
+    def likelihood(self) -> Likelihood:
+        """The likelihood of the training rows. A loaded model prepares it when first asked."""
+        return self._likelihood_in(self.regression, self.inputs.rows)
 
     @classmethod
     def _from_inputs(cls, inputs: Inputs, **options: Any) -> Self:
@@ -85,6 +102,10 @@ class Model(LikelihoodModel, ABC):
         """Return the likelihood of the training rows."""
 
     @abstractmethod
+    def _likelihood_in(self, regression: Any, rows: Rows) -> Likelihood:
+        """Return the likelihood of some rows in given working coordinates."""
+
+    @abstractmethod
     def _null_likelihood(self) -> Likelihood:
         """Return the likelihood with an intercept and any offset, and nothing else."""
 
@@ -99,7 +120,7 @@ class Model(LikelihoodModel, ABC):
     def _facts(self) -> list[Fact]:
         """Return what the head of a summary says of the model and its data."""
         facts = [("Dep. Variable", self.endog_names), ("No. Observations", str(self.nobs))]
-        if self.inputs.rows.sampling_weights is not None:
+        if "sampling_weights" in self.inputs.schema.arguments:
             name = self.inputs.schema.arguments.get("sampling_weights")
             facts.append(("Sampling weights", name or "given"))
         if self.inputs.n_dropped:

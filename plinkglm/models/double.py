@@ -196,6 +196,9 @@ class DoubleGLM(Model):
         options = self.family, self.mean_link, self.dispersion_link
         return DoubleLikelihood(DoubleRegression.for_rows(*options, rows), rows)
 
+    def _likelihood_in(self, regression: DoubleRegression, rows: Rows) -> DoubleLikelihood:
+        return DoubleLikelihood(regression, rows)
+
     def _null_likelihood(self) -> DoubleLikelihood:
         rows = self.inputs.rows
         return self._likelihood_of(replace(rows, exog=np.ones((len(rows), 1)), exog_scale=None))
@@ -219,7 +222,7 @@ class DoubleGLM(Model):
 
     def _notes(self) -> list[str]:
         variance = "phi" + (f" * mu^{self.family.power}" if self.family.positive else "")
-        weights = "" if self.inputs.rows.var_weights is None else " / var_weights"
+        weights = " / var_weights" if "var_weights" in self.inputs.schema.arguments else ""
         return [f"phi is the dispersion: Var({self.endog_names}) = {variance}{weights}."]
 
     def fit(

@@ -67,12 +67,12 @@ class DoubleResults(DoubleFitted, Results):
         mean, dispersion = case_measures(self.model.likelihood, self._thetas[0])
         return {"mean": mean, "dispersion": dispersion}
 
-    @property
+    @cached_property
     def deviance(self) -> float:
         """The mean submodel's deviance: the sum of the unit deviances over their dispersions."""
         return float(self.model.likelihood.weights @ self._cases["mean"].resid_deviance ** 2)
 
-    @property
+    @cached_property
     def dispersion_deviance(self) -> float:
         """The dispersion submodel's deviance. It is infinite if the mean fits a row exactly."""
         return float(self.model.likelihood.weights @ self._cases["dispersion"].resid_deviance ** 2)

@@ -9,7 +9,10 @@ from scipy import stats
 
 from plinkglm.estimation.maximum import Maximum, find_maximum
 from plinkglm.exceptions import IdentificationError, InputError
-from plinkglm.likelihoods.heteroskedastic import HeteroskedasticLikelihood
+from plinkglm.likelihoods.heteroskedastic import (
+    HeteroskedasticLikelihood,
+    HeteroskedasticRegression,
+)
 from plinkglm.likelihoods.patterns import count_patterns
 from plinkglm.models.base import listed
 from plinkglm.models.binary_results import BinaryResults
@@ -30,6 +33,10 @@ class ScaledResults(BinaryResults):
     """A fitted `PowerLinkGLM` with a scale submodel. See `BinaryResults` for the rest."""
 
     @property
+    def _regression(self) -> HeteroskedasticRegression:
+        return cast(HeteroskedasticRegression, self.model.regression)
+
+    @property
     def _likelihood(self) -> HeteroskedasticLikelihood:
         return cast(HeteroskedasticLikelihood, self.model.likelihood)
 
@@ -37,7 +44,7 @@ class ScaledResults(BinaryResults):
         """Test by likelihood ratio that all scale terms are zero, refitting all else."""
         if self._priors:
             raise InputError("This test compares maximum likelihoods, so call it on model.fit().")
-        directions = np.eye(len(self.params))[self._likelihood.regression.span]
+        directions = np.eye(len(self.params))[self._regression.span]
         return self._ratio(self.llf, self._constant_scale_llf, directions)
 
     @cached_property
@@ -53,7 +60,7 @@ class ScaledResults(BinaryResults):
         the year 0 does, the coefficients and their errors are huge. These describe an average row.
         """
         check_level(alpha)
-        regression, theta = self._likelihood.regression, self._thetas[0]
+        regression, theta = self._regression, self._thetas[0]
         width, size = regression.span.start, np.exp(regression.log_average_scale(theta))
         values = np.asarray(self.params)[:width] / size
         slopes = regression.jacobian(self._thetas)[0, :width] / size
@@ -71,7 +78,7 @@ class ScaledResults(BinaryResults):
         return [*super()._facts(), ("LR test of constant scale", f"p = {test.pvalue:.3g}")]
 
     def _sections(self, alpha: float) -> list[Section]:
-        sections, origin = super()._sections(alpha), self._likelihood.regression.origin
+        sections, origin = super()._sections(alpha), self._regression.origin
         if origin @ self._cov_theta @ origin > _FAR_ORIGIN**2:
             table = self.at_average_scale(alpha)
             table[["z", "P>|z|"]] = table[["z", "P>|z|"]].map("{:.3f}".format)

@@ -35,7 +35,8 @@ def to_arviz(
 ) -> Any:
     """Do the work of `Posterior.to_arviz`."""
     unit = _read_unit(unit, isinstance(posterior.model.regression, MixedRegression))
-    chosen = _choose_draws(*posterior._samples.thetas.shape[:2], draws)
+    chains, length, _ = posterior._samples.thetas.shape
+    chosen = _choose_draws(chains, length, draws)
     if pointwise:
         _check_size(posterior.model.inputs.rows, unit, chosen.size)
     with needs_extra("arviz", "to_arviz() needs ArviZ"):
@@ -48,7 +49,7 @@ def to_arviz(
         groups |= _pointwise(posterior, chosen, unit, rng)
     about = {"inference_library": "plinkglm", "inference_library_version": __version__}
     sample = dict(zip(_SAMPLE, map(np.arange, chosen.shape), strict=True))
-    datasets = {
+    datasets: dict[str, Any] = {
         name: xarray.Dataset(variables, labels | ({} if name == "observed_data" else sample), about)
         for name, (variables, labels) in groups.items()
     }

@@ -17,6 +17,7 @@ from plinkglm.models.doses import effective_doses
 from plinkglm.models.margins import Margins
 from plinkglm.models.prediction import Prediction
 from plinkglm.models.quantities import Estimate, Quantity, check_level
+from plinkglm.models.saving import Saved
 from plinkglm.models.summary import Summary
 from plinkglm.parallel import Seed
 
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
     from plinkglm.models.base import Model
 
 
-class Fitted(ABC):
+class Fitted(Saved, ABC):
     """A model with estimates: one vector of working coordinates, or many draws of it."""
 
     model: Model
@@ -42,6 +43,10 @@ class Fitted(ABC):
     @abstractmethod
     def _infer(self, quantity: Quantity, alpha: float) -> Estimate:
         """Estimate a quantity, with an interval at the significance level ``alpha``."""
+
+    @abstractmethod
+    def _covariance(self, quantity: Quantity) -> Array:
+        """Return the covariance of a quantity whose expansion is on its own scale."""
 
     def _far_interval(self, quantity: Quantity, alpha: float) -> tuple[Array, Array]:
         """Return the ends of an interval that also holds far from the data, at a higher cost."""

@@ -164,8 +164,18 @@ class PowerLinkGLMM(BinaryModel):
         schema, trials = self.inputs.schema, rows.weights * rows.sizes
         covariance = Covariance.for_design(random_parts(rows)[0], trials, schema.correlated)
         regression = MixedRegression(self._plain.regression, covariance, len(schema.group_levels))
-        tolerance = 1e-3 if covariance.dimension < 3 else 1e-2
-        return _INTEGRATIONS[self.integration](regression, rows, tolerance)
+        return self._likelihood_in(regression, rows)
+
+    def _likelihood_in(self, regression: MixedRegression, rows: Rows) -> MixedLikelihood:
+        return _INTEGRATIONS[self.integration](regression, rows, self._tolerance(regression))
+
+    @staticmethod
+    def _tolerance(regression: MixedRegression) -> float:
+        """Return the error in the log likelihood that the quadrature aims for."""
+        return 1e-3 if regression.covariance.dimension < 3 else 1e-2
+
+    def _logit_scale(self, thetas: Array) -> Array:
+        return self.regression.fixed.logit_scale(thetas)
 
     @cached_property
     def _literal(self) -> MixedLikelihood:

@@ -187,10 +187,16 @@ class MixedResults(MixedFit, BinaryResults):
             vague = np.sqrt(self._cov_theta[index, index]) >= _VAGUE * abs(self._thetas[0, index])
             if vague and not self._priors:
                 unit = regression.jacobian(self._thetas)[0, index, index]
-                intervals[index] = np.abs(unit) * self._profile_deviation(
-                    index, z * self._inflation(index) ** 0.5
-                )
+                key = index, z * self._inflation(index) ** 0.5
+                if key not in self._deviation_intervals:
+                    self._deviation_intervals[key] = self._profile_deviation(*key)
+                intervals[index] = np.abs(unit) * self._deviation_intervals[key]
         return intervals
+
+    @cached_property
+    def _deviation_intervals(self) -> dict[tuple[int, float], Array]:
+        """What `_profile_deviation` has returned, by its arguments."""
+        return {}
 
     def _profile_deviation(self, index: int, z: float) -> Array:
         """Return the likelihood-ratio interval of a diagonal entry's size, at the fitted alpha."""
@@ -245,7 +251,7 @@ class MixedResults(MixedFit, BinaryResults):
         return [*super()._facts(), (label, f"{self.quadrature_error:.2g}")]
 
     def _doubts(self) -> list[tuple[str, type[Warning]]]:
-        doubts, tolerance = super()._doubts(), self.model.likelihood.tolerance
+        doubts, tolerance = super()._doubts(), self.model._tolerance(self.model.regression)
         if self.is_singular:
             message = (
                 "The fit is singular: a variance is zero, or the effects are perfectly correlated. "

@@ -6,7 +6,9 @@ tests/models/saving/files must go on loading, whole.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import joblib
@@ -105,6 +107,15 @@ class Pickled:
         # The wrapper sends lambdas and local functions by value, which pickle cannot.
         sent = joblib.wrap_non_picklable_objects(own, keep_wrapper=False) if own else None
         return load, (state, sent)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        model, fit = self._saved_parts()
+        state, own = _state(model, fit)
+        other = _restore(copy.deepcopy(state, memo), own)
+        if has_rows(model):  # A copy stays in this process, so it can keep the other columns.
+            copied = other._saved_parts()[0]
+            copied.inputs = replace(copied.inputs, source=model.inputs.source)
+        return other
 
     def __copy__(self) -> Self:
         other = object.__new__(type(self))

@@ -78,7 +78,9 @@ def write_fit(fit: Any, own: Own, with_rows: bool) -> State:
     recipe = getattr(fit, "_recipe", None)
     if recipe is not None:
         recipe = write_recipe(recipe if with_rows else (recipe[0], {}), own)
-    return state | {"recipe": recipe}
+    # For other programs. Loading derives these again from the coordinates.
+    reported = {"names": fit.model.param_names, "params": np.asarray(fit.params).tolist()}
+    return state | {"recipe": recipe, "reported": reported}
 
 
 def read_fit(state: State, model: Any, namespace: Namespace) -> Any:

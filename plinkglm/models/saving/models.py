@@ -11,6 +11,7 @@ from plinkglm.arrays import Array, Rows
 from plinkglm.design.inputs import Inputs
 from plinkglm.design.schema import Schema
 from plinkglm.design.table import Table
+from plinkglm.exceptions import InputError
 from plinkglm.models.saving.archive import State
 from plinkglm.models.saving.coordinates import (
     pick,
@@ -79,7 +80,7 @@ def read_model(state: State, namespace: Namespace, identifiers: dict[str, Array]
     n_groups = len(schema.group_levels)
     regression = read_coordinates(state["coordinates"], options, n_groups, namespace)
 
-    model = kind.__new__(kind)
+    model: Any = object.__new__(kind)
     if state["data"] is None:
         nothing = Rows(np.empty((0, len(schema.mean.names))), np.empty(0))
         model._adopt(RemovedInputs(schema=schema, **pick(counts, _DROPPED)), nothing, options)
@@ -93,6 +94,16 @@ def read_model(state: State, namespace: Namespace, identifiers: dict[str, Array]
     if counts["n_events"] is not None:
         model.n_events = counts["n_events"]
     return model
+
+
+class _SavedTable(Table):
+    """What a loaded model has of the user's data."""
+
+    def unknown(self, name: str) -> InputError:
+        return InputError(
+            f"A saved or pickled model keeps only the columns that it uses, and {name!r} is not "
+            f"one of them. Pass the column itself, as in data[{name!r}]."
+        )
 
 
 def _write_data(inputs: Inputs) -> State:
@@ -143,7 +154,7 @@ def _read_data(
         places = np.zeros(max(len(given), kept.max() + 1), dtype=np.intp)
         places[kept] = np.arange(len(kept))
         columns = {name: values[places[: len(given)]] for name, values in columns.items()}
-    source = Table(columns, given)
+    source = _SavedTable(columns, given)
     source.labelled = state["labelled"]
     about = {"labels": dict(state["identifiers"]), "missing": state["missing"]}
     return Inputs(

@@ -135,10 +135,13 @@ def freeze(fit: Any, profile: Profile) -> dict[str, Any]:
     points = sorted((profile.points | {float(best.theta[index]): best}).items())
     covariances = None
     if follows:
-        unused = np.zeros_like(best.hessian)
-        inside = [span[0] <= node <= span[1] or point is best for node, point in points]
-        pairs = zip(points, inside, strict=True)
-        covariances = np.array([fit._cov_at(p) if needed else unused for (_, p), needed in pairs])
+        held, covariances = (
+            sorted({*fit._held, index}),
+            np.zeros((len(points), *best.hessian.shape)),
+        )
+        for place, (node, point) in enumerate(points):
+            if span[0] <= node <= span[1]:
+                covariances[place] = fit._cov_at(point, held)
     return {
         "theta": np.array([point.theta for _, point in points]),
         "value": np.minimum([point.value for _, point in points], best.value),

@@ -2,13 +2,12 @@
 
 Run ``python benchmarks/studies.py [REPLICATIONS]`` with two idle cores. Each replication fits a
 power logit to 2,000 rows, and records its parameters, alpha's profile interval and the average
-marginal effects. Workers are started before the clock is, and that time has its own column.
+marginal effects. Starting the workers, with a short study, is timed apart as the warm-up.
 """
 
 import os
 
-for variable in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
-    os.environ[variable] = "1"
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 import argparse
 import importlib.util
@@ -24,6 +23,8 @@ import plinkglm as plg
 from plinkglm import studies
 
 TARGET = 1.7
+#: Replications before the clock starts: enough for every worker to have imported the package.
+WARM_UP = 100
 
 
 def generate(rng):
@@ -60,9 +61,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("replications", nargs="?", type=int, default=1000)
     replications = parser.parse_args().replications
-    print(f"| Workers | Start-up | Replications/s | Ratio (target {TARGET}x) | Same results |")
+    print(f"| Workers | Warm-up | Replications/s | Ratio (target {TARGET}x) | Same results |")
     print("|---|---|---|---|---|")
-    timed(8)
+    timed(WARM_UP)
     alone, expected = timed(replications)
     print(f"| 1 | | {replications / alone:.1f} | | |", flush=True)
     for name, backend, checkpoint in [
@@ -75,7 +76,7 @@ def main():
             continue
         start = time.perf_counter()
         with backend():
-            timed(8)
+            timed(WARM_UP)
             ready = time.perf_counter() - start
             seconds, results = timed(replications, checkpoint)
         cells = [name, f"{ready:.1f} s", f"{replications / seconds:.1f}", f"{alone / seconds:.2f}x"]

@@ -212,6 +212,8 @@ def _check_unit(unit: str | None, recipes: Iterable[Recipe]) -> None:
         raise InputError(f"unit={unit!r} is for the Bayesian criteria, so it needs posteriors.")
     if unit not in (None, "observation", "group"):
         raise InputError(f"unit must be 'observation' or 'group', but it is {unit!r}.")
+    if unit == "group" and any(recipe.inputs.rows.groups is None for recipe in recipes):
+        raise InputError("unit='group' needs mixed models, with a term such as (1 | g).")
 
 
 def _link_label(link: PowerLink) -> str:
@@ -259,9 +261,10 @@ def _traits(model: Any) -> tuple[str, ...]:
     """Return the ways in which a model can differ from others, each as text."""
     schema, binary = model.inputs.schema, isinstance(model, BinaryModel)
     submodel = "scale" if binary else "dispersion"
+    terms = " + ".join(schema.scale.terms if schema.scale else []).replace("Intercept", "1", 1)
     return (
         schema.formula or " + ".join(schema.mean.names),
-        f"{submodel} ~ {' + '.join(schema.scale.terms)}" if schema.scale else "",
+        f"{submodel} ~ {terms}" if terms else "",
         _link_label(model.link) if binary else model.family.name,
         "" if binary else model.mean_link.describe("mu"),
         "" if binary else model.dispersion_link.describe("phi"),

@@ -79,6 +79,7 @@ def split(models: Sequence[Inputs], cv: Any, cv_groups: Any, rng: Seed) -> Split
     inputs, rng = models[0], np.random.default_rng(rng)
     units, binary = Units.of(inputs.rows), inputs.schema.response.binary
     counted = isinstance(cv, int | np.integer) and not isinstance(cv, bool)
+    groups: Array | None
     if cv_groups is not None:
         if not (counted or _is_splitter(cv)):
             raise InputError("cv already says which rows are held out, so leave out cv_groups.")

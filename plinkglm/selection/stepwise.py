@@ -181,7 +181,7 @@ class _Search:
                     for term, move in moves.items()
                     if self.tried[move].error is not None
                 ]
-                if here.error is not None and any(term.factors for term in chosen):
+                if here.error is not None and self.scope.is_model(chosen):
                     reasons.insert(0, f"the starting model: {here.reason}")
                 step = {"action": action, "term": label, **(here.value or {})}
                 path.append(step | self.scope.formulas(chosen) | {"skipped": "\n".join(reasons)})

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from plinkglm.bayes.criteria import loo_difference
+from plinkglm.distributions.octiles import octile_measures
 from plinkglm.exceptions import InputError
 from plinkglm.metrics import METRICS
 from plinkglm.models.binary import BinaryModel
@@ -74,12 +75,22 @@ def describe(fit: Any, unit: str | None) -> dict[str, Any]:
             row["aic_restricted"] = 2 * (row["n_params"] - fit.llf_restricted)
         elif fit.method != "Maximum likelihood":
             row["notes"].append(f"{fit.method}: llf is not at its maximum.")
-    if isinstance(fit.model, BinaryModel):
-        shape = fit.shape_diagnostics()
-        ends = shape.loc["alpha", ["lower", "upper"]] if fit.model.link.alpha is None else None
-        row |= shape["estimate"].to_dict()
-        row["alpha_lower"], row["alpha_upper"] = (np.nan, np.nan) if ends is None else ends
-    return row
+    return row | (_shape(fit) if isinstance(fit.model, BinaryModel) else {})
+
+
+def _shape(fit: Any) -> dict[str, float]:
+    link, ends = fit.model.link, (np.nan, np.nan)
+    if link.alpha is None and isinstance(fit, Posterior):
+        table = fit.shape_diagnostics()
+        estimates, ends = table["estimate"].to_dict(), table.loc["alpha", ["lower", "upper"]]
+    else:
+        alpha = fit.alpha if link.alpha is None else link.alpha
+        (skewness,), (kurtosis,) = octile_measures(link.family, np.array([alpha]))
+        estimates = {"alpha": alpha, "skewness": skewness, "kurtosis": kurtosis}
+        # A climb that maxiter cut short has no profile.
+        if link.alpha is None and fit._maximum.profile is not None:
+            ends = fit.profile_alpha().conf_int()
+    return estimates | dict(zip(["alpha_lower", "alpha_upper"], ends, strict=True))
 
 
 def tabulate(rows: Mapping[Any, dict[str, Any]], fits: Mapping[Any, Any], name: str) -> Comparison:

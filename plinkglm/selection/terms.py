@@ -86,9 +86,15 @@ class Scope:
         return (term for term in absent if not any(other.is_margin_of(term) for other in absent))
 
     def deletions(self, chosen: Terms, kept: Terms) -> Iterator[Term]:
-        """Yield the present terms that no other contains."""
+        """Yield the present terms that no other contains, and that the model can do without."""
         free = [term for term in self.terms if term in chosen and term not in kept]
-        return (term for term in free if not any(map(term.is_margin_of, chosen)))
+        outermost = (term for term in free if not any(map(term.is_margin_of, chosen)))
+        return (term for term in outermost if self.is_model(chosen - {term}))
+
+    def is_model(self, chosen: Terms) -> bool:
+        """Tell whether the mean, and any dispersion, has a term. A scale needs none."""
+        needed = {term.prefix for term in self.terms} - {"scale_"}
+        return needed <= {term.prefix for term in chosen}
 
     def _names(self, chosen: Terms, prefix: str) -> list[str]:
         return [term.name for term in self.terms if term in chosen and term.prefix == prefix]
@@ -111,7 +117,7 @@ class Scope:
         """Return the inputs that these terms' formulas would give on the same rows."""
         inputs, schema = self.inputs, self.inputs.schema
         binary, names = schema.response.binary, self._names(chosen, self.prefix)
-        if not self._names(chosen, "") or (schema.scale and not names and not binary):
+        if not self.is_model(chosen):
             raise InputError("The model would have no terms, not even an intercept.")
         mean, exog = self._design(schema.mean, inputs.rows.exog, self._names(chosen, ""), False)
         scale = exog_scale = None
@@ -129,7 +135,7 @@ class Scope:
     ) -> tuple[DesignSpec, Array]:
         """Return the design of some terms. ``implied`` says that it was coded with an intercept."""
         terms = [spec.term_factors[name] for name in names]
-        present = set(map(frozenset, terms)) | ({frozenset()} if implied else set())
+        present = {frozenset(term) for term in terms + [()] * implied}
         everywhere = present | set(map(frozenset, spec.term_factors.values()))
         # A factor loses a level where the term without it is present; otherwise it depends on
         # the other terms, as in "0 + f + g", and patsy must code it again.

@@ -157,6 +157,11 @@ def _remarks(attempts: Sequence[Attempt]) -> dict[str, Any]:
         notes.append(f"{count} of {total} folds had no finite maximum and used the posterior mode.")
     if count := sum(not each.value.converged for each in attempts):
         notes.append(f"{count} of {total} folds did not converge.")
+    binary = not np.isnan(attempts[0].value.threshold)
+    if binary and any((each.value.loss >= -np.log(_SMALLEST)).any() for each in attempts):
+        notes.append(
+            "Some held-out outcome was predicted to be impossible; its loss is capped at 36."
+        )
     return {"notes": notes}
 
 

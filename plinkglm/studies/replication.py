@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from plinkglm.exceptions import InputError
 from plinkglm.parallel import named_seed
@@ -91,6 +92,8 @@ class Plan:
         settings: dict[str, Any],
         seed: np.random.SeedSequence,
     ) -> Iterator[Record]:
+        if isinstance(data, pd.DataFrame | pd.Series | np.ndarray):
+            data = data.copy()  # A model that standardises in place must not alter the next one's.
         fitted = attempt(self.models[model], data, rng=_stream(seed, "fit", model), **settings)
         if fitted.error is not None:
             yield _failure(model, fitted.reason)

@@ -117,6 +117,11 @@ def test_the_mean_and_the_dispersion_are_searched(data):
         stepwise(model, reml=True)
 
 
+def test_a_model_without_an_intercept_keeps_a_term(data):
+    fit = stepwise("y ~ 0 + x + w", data, criterion="bic", start=[], link="logit")
+    assert fit.path["formula"].tolist() == ["y ~ 0", "y ~ 0 + x"]
+
+
 def test_a_scale_submodel_can_go_altogether(data):
     fit = stepwise("y ~ x + z", data, criterion="bic", link="logit", scale_formula="~ w + h")
     assert fit.params.index.tolist() == ["Intercept", "x", "z"]

@@ -101,13 +101,21 @@ def test_a_rare_level_that_a_training_fold_lacks_or_separates_is_still_predicted
     row = {(fold, y): label for label, fold, y in first}
     rare.loc[[row[0, 0], row[0, 1]], "f"] = "Z"  # The reference level, absent from one fold.
     rare.loc[[row[1, 1], row[2, 0]], "f"] = "s"  # Separated in the two others.
-    links = ["L", "PL", "RPC"]
+    links = ["L", "PL", "RPL"]
     table = compare_links("y ~ x + z + f", rare, links, cv="fold")
     usual = compare_links("y ~ x + z + f", data, links, cv=rare.fold)
     assert table["note"].str.contains("3 of 3 folds had no finite maximum").all()
-    assert (usual["note"] == "").all()
+    assert not usual["note"].str.contains("no finite maximum").any()
     # Four rows of 600 changed level, and each can lose a few units of log likelihood.
     assert_allclose(table["log_loss"][usual.index], usual["log_loss"], atol=4 * 3 / 600)
+
+
+def test_an_outcome_predicted_to_be_impossible_is_capped_and_noted(data):
+    outlier = data.copy()
+    outlier.loc[0, ["x", "y"]] = 50.0, 0
+    row = compare_links("y ~ x", outlier, "RG", cv=[(np.arange(1, 600), [0])]).iloc[0]
+    assert row["log_loss"] == pytest.approx(metrics.log_loss([0], [1.0], labels=[0, 1]))
+    assert "impossible" in row["note"]
 
 
 def test_mixed_models_predict_whole_new_groups_by_the_population_average(data):

@@ -51,7 +51,8 @@ def test_the_summary_matches_the_theory_of_a_shifted_normal_mean():
 
 def test_a_replication_does_not_depend_on_what_else_is_run():
     def noisy(sample, rng):
-        return sample + rng.normal()
+        sample += rng.normal()
+        return sample
 
     small = mean_study({"noisy": noisy}, 3, scenarios=[{"n": 9}]).results
     large = mean_study({"other": noisy, "noisy": noisy}, 5, scenarios={"n": [4, 9]}).results

@@ -30,10 +30,14 @@ if TYPE_CHECKING:
 _POINTS = 49
 #: Beyond the data it is sampled at these multiples of their range, and towards zero at these
 #: fractions of the nearest value.
-_BEYOND, _TOWARDS_ZERO = 2.0 ** np.r_[-5:4, 4:21:2], 2.0 ** -np.r_[1:4, 4:41:4]
+_BEYOND = 2.0 ** np.r_[-5:4, 4:16:2, 16, 24, 32, 64, 128, 256, 512]
+_TOWARDS_ZERO = 2.0 ** -np.r_[1:4, 4:16:4, 16, 32, 64, 128, 256, 512]
+#: The search ends where a design column is this many times its largest value in the data.
+_FARTHEST = 1e12
 _ONE_DEVIATION = 2 * stats.norm.sf(1)
 
 
+@np.errstate(all="ignore")
 def effective_doses(
     fit: Fitted, variable: str | None, levels: Any, atexog: Any, bounds: Any, alpha: float
 ) -> pd.DataFrame:
@@ -64,6 +68,11 @@ class _Curve:
         # Any row of a design will do where the mean does not depend on it.
         self.designs = {name: getattr(inputs.rows, name)[:1] for name in inputs.schema.specs}
         self.designs |= {name: self.held.design(name) for name in self.held.specs}
+        self.limits = {
+            name: _FARTHEST * np.abs(known.training.design(name, places)).max()
+            for name, spec in self.held.specs.items()
+            if (places := spec.columns_of(self.variable))
+        }
         grid = _grid(observed, bounds)
         means = self.mean(grid)
         if np.isnan(means).all():
@@ -79,9 +88,10 @@ class _Curve:
         designs = {name: np.repeat(row, len(doses), axis=0) for name, row in self.designs.items()}
         for position, dose in enumerate(doses):
             moved = self.held.given({self.variable: np.array([dose])})
-            for name, spec in moved.specs.items():
-                places = spec.columns_of(self.variable)
-                designs[name][position, places] = moved.design(name, places)[0]
+            for name, limit in self.limits.items():
+                places = moved.specs[name].columns_of(self.variable)
+                (row,) = moved.design(name, places)
+                designs[name][position, places] = np.where(np.abs(row) <= limit, row, np.nan)
         defined = np.isfinite(np.hstack(list(designs.values()))).all(axis=1)
         out = np.full((*shape, len(doses)), np.nan)
         if defined.any():
@@ -90,8 +100,7 @@ class _Curve:
                 lambda thetas: regression.outcomes(thetas, rows).mean,
                 lambda theta: regression.expand_mean(theta, rows),
             )
-            with np.errstate(all="ignore"):
-                out[..., defined] = answer(quantity)
+            out[..., defined] = answer(quantity)
         return out
 
     def mean(self, doses: Array) -> Array:
@@ -140,14 +149,15 @@ class _Curve:
         keep = self.bounded | (distance == distance.min())
         rows = []
         for cell, dose, outside in zip(cells[keep], found[keep], distance[keep] > 0, strict=True):
-            error, jumps = self._error(dose, level, grid[cell + 1] - grid[cell])
+            error, jumps = self._error(dose, level, *grid[cell : cell + 2])
             notes = ["falling" if above[cell] else "rising"]
             notes += ["by a jump"] * jumps + ["outside the data"] * bool(outside)
             rows.append((dose, error, *self._interval(dose, level, alpha), ", ".join(notes)))
         return rows
 
-    def _error(self, dose: float, level: float, width: float) -> tuple[float, bool]:
+    def _error(self, dose: float, level: float, start: float, end: float) -> tuple[float, bool]:
         """Return the dose's standard error, and whether the curve only jumps past the level."""
+        width = abs(dose) if _spans_orders(start, end) else end - start
         step = max(1e-3 * width, 4 * np.spacing(abs(dose)))
         around = dose + step * np.array([-2, -1, 1, 2])
         means = self.mean(around)
@@ -183,10 +193,19 @@ def _solve(function: Callable[[Array], Array], start: float, end: float) -> floa
     """Find where a function changes sign. If it does not, a jump at ``start`` has passed it."""
     if not np.prod(np.sign(function(np.array([start, end])))) <= 0:
         return start
-    fraction = optimize.brentq(
-        lambda u: function(np.array([start * (1 - u) + end * u]))[0], 0, 1, xtol=1e-10
-    )
-    return start * (1 - fraction) + end * fraction
+
+    def dose(u: float) -> float:
+        if _spans_orders(start, end):
+            return np.sign(start) * abs(start) ** (1 - u) * abs(end) ** u
+        return start * (1 - u) + end * u
+
+    return dose(optimize.brentq(lambda u: function(np.array([dose(u)]))[0], 0, 1, xtol=1e-12))
+
+
+def _spans_orders(start: float, end: float) -> bool:
+    """Tell whether a bracket is better searched on the log scale."""
+    small, large = sorted([abs(start), abs(end)])
+    return bool(np.sign(start) == np.sign(end) and large > 8 * small)
 
 
 def _dose_variable(known: Variables, variable: str | None) -> str:

@@ -60,6 +60,7 @@ def test_the_logit_has_the_delta_error_and_fiellers_interval():
         ("dose", lambda x: x * 1e-8),
         ("dose", lambda x: x * 1e4 + 1.7e9),
         ("np.log10(dose)", lambda x: 10 ** (40 * (x - 1.8))),
+        ("np.log(dose)", lambda x: np.exp(400 * (x - 1.8))),
     ],
 )
 def test_doses_and_intervals_follow_a_transformation(term, forth):
@@ -137,6 +138,13 @@ def test_a_slope_that_may_be_zero_leaves_the_interval_open():
     fit = PowerLinkGLM.from_formula("hits + misses ~ x", flat, "logit").fit()
     row = fit.effective_dose(levels=0.8).iloc[0]
     assert 2 < row.lower < row.dose < row.upper == np.inf
+
+
+def test_a_mean_that_overflows_far_away_does_not_matter(data):
+    model = plg.DoubleGLM.from_formula("I(np.exp(z + x / 5)) ~ x", data[:200], family="gamma")
+    posterior = model.fit_bayes(ess=200, rng=0)
+    doses = (np.log(30) - posterior.draws.Intercept) / posterior.draws.x
+    assert_allclose(posterior.effective_dose(levels=30).dose, doses.median(), rtol=1e-3)
 
 
 def test_a_jump_past_the_level_is_named(data):

@@ -17,6 +17,7 @@ from plinkglm.bayes.regularized import mode_with_profile
 from plinkglm.bayes.sampler import sample_posterior
 from plinkglm.bayes.terms import LogPrior
 from plinkglm.design import Inputs, NewRows
+from plinkglm.design.schema import Schema
 from plinkglm.exceptions import IdentificationError, InputError, warn
 from plinkglm.likelihoods.protocol import Likelihood, Regression
 from plinkglm.models.checks import repeatable
@@ -204,14 +205,18 @@ class Model(Pickled, LikelihoodModel, ABC):
         """Return the observed information, which is minus `hessian`."""
         return -self.hessian(params)
 
-    def _new_rows(self, exog: Any, options: dict[str, Any]) -> tuple[NewRows, dict[str, Any]]:
+    def _new_rows(
+        self, exog: Any, options: dict[str, Any], schema: Schema | None = None
+    ) -> tuple[NewRows, dict[str, Any]]:
         """Read the rows to predict, and return the options that are not about them."""
         per_row = {name: value for name, value in options.items() if name in _ROW_OPTIONS}
         rest = {name: value for name, value in options.items() if name not in _ROW_OPTIONS}
         inputs = self.inputs
         if exog is not None:
             need_groups = rest.get("level") != "marginal"
-            return inputs.schema.new_rows(exog, need_groups=need_groups, **per_row), rest
+            return (schema or inputs.schema).new_rows(
+                exog, need_groups=need_groups, **per_row
+            ), rest
         if given := [name for name in per_row if name != "transform" and per_row[name] is not None]:
             raise InputError(f"{given[0]} describes new rows, so pass those rows as well.")
         index = inputs.index if inputs.schema.pandas else None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -16,6 +15,7 @@ from plinkglm.arrays import Array, Rows
 from plinkglm.bayes.priors import Priors
 from plinkglm.bayes.terms import LogPrior
 from plinkglm.design import NewRows, caller_namespace, read_arrays, read_formula
+from plinkglm.design.schema import Schema
 from plinkglm.estimation.maximum import Maximum
 from plinkglm.estimation.newton import Optimum
 from plinkglm.exceptions import BoundaryWarning, IdentificationError, InputError, warn
@@ -334,13 +334,13 @@ class DoubleGLM(Model):
             self._check_lone_rows(self.likelihood, reml=False)
         return super()._prior(priors)
 
-    def _new_rows(self, exog: Any, options: dict[str, Any]) -> tuple[NewRows, dict[str, Any]]:
+    def _new_rows(
+        self, exog: Any, options: dict[str, Any], schema: Schema | None = None
+    ) -> tuple[NewRows, dict[str, Any]]:
         options = dict(options)
-        if not options.pop("mean_only", False) or exog is None:
-            return super()._new_rows(exog, options)
-        reader = copy.copy(self)
-        reader.inputs = replace(self.inputs, schema=replace(self.inputs.schema, scale=None))
-        return reader._new_rows(exog, options | {"exog_scale": None})
+        if options.pop("mean_only", False) and exog is not None:
+            schema, options["exog_scale"] = replace(self.inputs.schema, scale=None), None
+        return super()._new_rows(exog, options, schema)
 
     def _predictand(
         self,

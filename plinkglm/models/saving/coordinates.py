@@ -1,8 +1,8 @@
 """Links, families, and the definition of the working coordinates in which estimates are stored.
 
-Raw coefficients lose digits where a covariate is far from zero or alpha is extreme, and a loaded fit
-must predict as the original did. So the file holds the coordinates, with all that defines them, and
-a loaded model uses those even if a later release would choose others for the same rows.
+Raw coefficients lose digits where a covariate is far from zero or alpha is extreme, and a loaded
+fit must predict as the original did. So the file holds the coordinates with all that defines them,
+and a loaded model uses those even if a later release would choose others for the same rows.
 """
 
 from dataclasses import replace

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -33,6 +34,7 @@ _POINTWISE = ("elpd", "pareto_k", "count", "source")
 _EFFECTS = ("mean", "covariance", "slopes")
 _INFERENCE = ("cov_type", "cov_kwds", "use_t", "df_resid_inference")
 _ROBUST = ("root", "replicates", "thetas")
+_SANDWICH = ("meat", "information")
 _DEPENDENCE = ("repeats", "weights", "clusters", "corrected", "kernel", "factor")
 #: The numbers in a summary that come from the rows: their names in a file, and their caches.
 _FIGURES = {
@@ -148,11 +150,12 @@ def _write_estimate(fit: Any, with_rows: bool) -> State:
         "optimum": pick(fit._maximum.optimum, _POINT),
         "profile": fit._maximum.profile and _write_profile(fit, fit._maximum.profile, with_rows),
         **pick(fit, _INFERENCE),
-        "robust": robust and pick(robust, _ROBUST) | pick(robust.sandwich, ("meat", "information")),
-        "expected_sandwich": robust and robust.expected and robust.expected._asdict(),
+        "robust": robust and pick(robust, _ROBUST) | pick(robust.sandwich, _SANDWICH),
+        "expected_sandwich": robust and robust.expected and pick(robust.expected, _SANDWICH),
         "dependence": pick(fit._dependence, _DEPENDENCE) if with_rows and fit._dependence else None,
         "effects": pick(fit._predicted, _EFFECTS) if "_predicted" in cached else None,
         "deviation_intervals": [[*key, *ends.tolist()] for key, ends in intervals.items()],
+        "path": fit.path.to_dict("list") if "path" in cached else None,
         "figures": {name: cached[cache] for name, cache in _FIGURES.items() if cache in cached},
     }
 
@@ -171,16 +174,12 @@ def _read_estimate(state: State, model: Any, recipe: Any) -> Any:
         about["llf_restricted"] = state["llf_restricted"]
     fit = model._results_class(model, Maximum(Optimum(**state["optimum"]), profile), **about)
 
-    fit.cov_type, fit.cov_kwds, fit.use_t = (
-        state["cov_type"],
-        dict(state["cov_kwds"]),
-        state["use_t"],
-    )
-    fit.df_resid_inference = state["df_resid_inference"]
+    for name in _INFERENCE:
+        setattr(fit, name, copy.copy(state[name]))
     vars(fit).update({_FIGURES[name]: value for name, value in state["figures"].items()})
     if robust := state["robust"]:
-        sandwich = Sandwich(robust["meat"], robust["information"])
-        expected = Sandwich(**found) if (found := state.get("expected_sandwich")) else None
+        sandwich = Sandwich(**pick(robust, _SANDWICH))
+        expected = Sandwich(**found) if (found := state["expected_sandwich"]) else None
         fit._robust = Robust(sandwich=sandwich, expected=expected, **pick(robust, _ROBUST))
     if dependence := state["dependence"]:
         fit._dependence = Dependence(**dependence | {"clusters": tuple(dependence["clusters"])})
@@ -188,6 +187,8 @@ def _read_estimate(state: State, model: Any, recipe: Any) -> Any:
         fit._predicted = PredictedEffects(model.regression, fit._thetas[0], **effects)
     for index, z, *ends in state["deviation_intervals"]:
         fit._deviation_intervals[index, z] = np.array(ends)
+    if path := state.get("path"):
+        fit.path = pd.DataFrame(path).rename_axis("step")
     return fit
 
 

@@ -33,9 +33,10 @@ def _write_values(index: Any) -> State:
             return {"type": "category", "codes": index.codes, **about}
         case pd.DatetimeIndex():
             about = {"zone": _zone(index.tz), "regular": index.freq is not None}
-            return {"type": "datetime", "values": index.values, **about}
+            universal = index if index.tz is None else index.tz_convert(None)
+            return {"type": "datetime", "values": universal.to_numpy(), **about}
         case pd.PeriodIndex():
-            starts = index.to_timestamp(how="start").values
+            starts = index.to_timestamp(how="start").to_numpy()
             return {"type": "period", "values": starts, "frequency": index.freqstr}
         case pd.IntervalIndex():
             ends = [_write_values(side) for side in (index.left, index.right)]
@@ -95,14 +96,27 @@ def _write_label(label: Any) -> Any:
             return {"timestamp": label.isoformat()}
         case datetime.date():
             return {"date": label.isoformat()}
+        case datetime.timedelta():
+            return {"timedelta": pd.Timedelta(label).isoformat()}
+        case pd.Period():
+            return {"period": [label.start_time.isoformat(), label.freqstr]}
+        case pd.Interval():
+            return {"interval": [_write_label(label.left), _write_label(label.right), label.closed]}
     return str(label)
 
 
 def _read_label(state: Any) -> Any:
-    if not isinstance(state, dict):
-        return state
-    if "tuple" in state:
-        return tuple(_read_label(part) for part in state["tuple"])
-    if "date" in state:
-        return datetime.date.fromisoformat(state["date"])
-    return pd.Timestamp(state["timestamp"])
+    match state:
+        case {"tuple": parts}:
+            return tuple(map(_read_label, parts))
+        case {"timestamp": text}:
+            return pd.Timestamp(text)
+        case {"date": text}:
+            return datetime.date.fromisoformat(text)
+        case {"timedelta": text}:
+            return pd.Timedelta(text)
+        case {"period": [start, frequency]}:
+            return pd.Period(start, frequency)
+        case {"interval": [left, right, closed]}:
+            return pd.Interval(_read_label(left), _read_label(right), closed)
+    return state

@@ -67,6 +67,7 @@ KINDS = {
     "hac": lambda: plain("logit").fit(cov_type="HAC", cov_kwds={"maxlags": 2}),
     "bootstrap": lambda: plain("logit").fit().bootstrap(10, rng=1),
     "sampling_weights": lambda: plain(sampling_weights="w").fit(),
+    "down_sampled": lambda: plain(sampling_weights=np.where(DATA.y == "no", 5, 1)).fit(),
     "firth": lambda: plain(plg.links.PowerLogit(2)).fit(penalty="firth"),
     "regularized": lambda: plain().fit_regularized(PRIORS),
     "posterior": lambda: plain().fit_bayes(PRIORS, **BAYES),

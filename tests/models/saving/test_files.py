@@ -6,7 +6,6 @@ import io
 import json
 import os
 import pickle
-import pickletools
 import stat
 import subprocess
 import sys
@@ -59,9 +58,15 @@ def test_a_new_process_predicts_the_same_at_its_top_level(tmp_path):
 
 @pytest.mark.parametrize("kind", ["regularized", "mixed_posterior", "double"])
 def test_a_pickle_names_nothing_internal(kind):
-    texts = [arg for _, arg, _ in pickletools.genops(pickle.dumps(fitted(kind)))]
-    libraries = ("plinkglm", "pandas", "patsy", "scipy", "statsmodels")
-    assert {t for t in texts if isinstance(t, str) and t.startswith(libraries)} == {"plinkglm"}
+    named = set()
+
+    class Recorder(pickle.Unpickler):
+        def find_class(self, module, name):
+            named.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    Recorder(io.BytesIO(pickle.dumps(fitted(kind)))).load()
+    assert {name for name in named if not name.startswith("numpy.")} == {"plinkglm.load"}
 
 
 def test_pickling_prepares_no_likelihood_and_draws_no_effects():
@@ -233,7 +238,7 @@ def cube(x):
     return x**3
 
 
-PRIOR, BINOMIAL = Triangle(a=-2, b=2)(), sm.families.links.NegativeBinomial(0.01)
+PRIOR, LINK = Triangle(a=-2, b=2)(), sm.families.links.NegativeBinomial(0.01)
 
 
 @pytest.mark.parametrize(
@@ -243,9 +248,9 @@ PRIOR, BINOMIAL = Triangle(a=-2, b=2)(), sm.families.links.NegativeBinomial(0.01
         (lambda: plain(OwnLink(2)).fit(), "model.link", OwnLink(2)),
         (lambda: OwnModel.from_formula("y ~ x", DATA, "logit").fit(), "model.class", OwnModel),
         (
-            lambda: Double("c ~ x", DATA, family="gamma", link=BINOMIAL).fit(),
+            lambda: Double("c ~ x", DATA, family="gamma", link=LINK).fit(),
             "model.link",
-            BINOMIAL,
+            LINK,
         ),
         (lambda: plain().fit_regularized(plg.Priors(log_alpha=PRIOR)), "priors.log_alpha", PRIOR),
     ],
@@ -270,6 +275,7 @@ INDEXES = [
     pd.Index(np.r_[np.nan, np.arange(N - 1) / 3]),
     pd.Index([f"é{i}" for i in range(N)], name=("a", 1)),
     pd.Index([1, "a", (2, "b"), None, 2.5, datetime.date(2020, 1, 2)] * 2),
+    pd.Index([DAYS[0], DAYS[1] - DAYS[0], pd.Period("2020-03"), pd.Interval(0, 1.5)] * 3),
     DAYS,
     DAYS.tz_localize("Europe/Madrid"),
     DAYS.tz_localize(datetime.timezone(datetime.timedelta(hours=-3, minutes=-30))).as_unit("s"),

@@ -2,11 +2,14 @@
 
 import copy
 import gc
+import inspect
 import io
 import pickle
+import re
 import types
 from functools import cached_property
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -246,3 +249,36 @@ def test_unused_columns_and_rows_stay_out_of_files_and_pickles():
     assert data.x.iloc[1].tobytes() in content
     for absent in (b"confidential", b"excluded", data.x.iloc[0], data.unused.iloc[1]):
         assert (absent if isinstance(absent, bytes) else absent.tobytes()) not in content
+
+
+def answer(fit, name):
+    """Return an attribute, or what a method gives for no argument, as text or numbers."""
+    value = getattr(fit, name)
+    if callable(value) and name != "link":
+        parameters = inspect.signature(value).parameters
+        if any(
+            p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD for p in parameters.values()
+        ):
+            return None
+        value = value(NEW) if "exog" in parameters and name != "simulate" else value()
+    return repr(value) if name != "get_distribution" else repr(value.mean())
+
+
+@pytest.mark.parametrize("kind", ["cluster", "scale", "mixed_vague", "double", "double_posterior"])
+def test_without_rows_every_public_name_gives_the_same_or_says_why_not(kind):
+    fit = fitted(kind)
+    lean, same = reloaded(fit, remove_data=True), 0
+    for name in set(dir(fit)) - {"remove_data"}:
+        if name.startswith("_"):
+            continue
+        try:
+            found = answer(lean, name)
+        except plg.InputError as error:
+            if "needs the training rows" not in str(error):
+                with pytest.raises(plg.InputError, match=re.escape(str(error))):
+                    answer(fit, name)
+        else:
+            assert name.startswith("plot") or found == answer(fit, name), name
+            same += 1
+        plt.close("all")
+    assert same > 15

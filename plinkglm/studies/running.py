@@ -119,7 +119,7 @@ def run_study(
     else:
         with open_checkpoint(checkpoint) as file:
             plan, done = _resume(file, plan, cases, seeded=rng is not None)
-            if verify:
+            if verify and done:
                 _replay(file, plan, cases, done, running)
             finished = {each[:2] for each in done}
             left = [task for key, task in tasks.items() if key not in finished]

@@ -122,6 +122,12 @@ def test_a_model_without_an_intercept_keeps_a_term(data):
     assert fit.path["formula"].tolist() == ["y ~ 0", "y ~ 0 + x"]
 
 
+def test_the_path_is_saved_with_the_fit(data, tmp_path):
+    fit = stepwise("y ~ 0 + x + w", data, start=[], link="logit")
+    fit.save(tmp_path / "fit")
+    pd.testing.assert_frame_equal(plg.load(tmp_path / "fit").path, fit.path)
+
+
 def test_a_scale_submodel_can_go_altogether(data):
     fit = stepwise("y ~ x + z", data, criterion="bic", link="logit", scale_formula="~ w + h")
     assert fit.params.index.tolist() == ["Intercept", "x", "z"]

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg, ndimage, sparse
+from scipy import linalg, sparse
 
 from plinkglm.arrays import Array
 from plinkglm.estimation.inference import covariance
@@ -43,7 +43,7 @@ class Dependence:
         if self.kernel is not None:
             return self.factor * self._serial(scores, self.kernel)
         if not self.clusters:
-            return self.factor * (scores.T / self.repeats) @ scores
+            return self.factor * ((scores.T / self.repeats) @ scores)
         total = sum(self._clustered(scores, codes) for codes in self.clusters)
         if len(self.clusters) == 2:
             first, second = self.clusters
@@ -57,12 +57,15 @@ class Dependence:
         return sums.T @ sums * (len(sums) / (len(sums) - 1) if self.corrected else 1.0)
 
     def _serial(self, scores: Array, kernel: Array) -> Array:
-        window, single = np.r_[kernel[:0:-1], kernel], scores / self.repeats[:, None]
         # Once a run of repeats is as long as the kernel, each further one adds the same term.
-        copies = np.minimum(self.repeats, len(kernel)).astype(np.intp)
-        series = np.repeat(single, copies, axis=0)
-        meat = series.T @ ndimage.convolve1d(series, window, axis=0, mode="constant")
-        return (meat + meat.T) / 2 + window.sum() * (single.T * (self.repeats - copies)) @ single
+        copies, series = np.minimum(self.repeats, len(kernel)).astype(np.intp), scores
+        if (self.repeats != 1).any():
+            series = np.repeat(scores / self.repeats[:, None], copies, axis=0)
+        long = np.flatnonzero(self.repeats > copies)
+        further = scores[long].T * ((self.repeats - copies) / self.repeats**2)[long] @ scores[long]
+        lagged = sum(w * (series[lag:].T @ series[:-lag]) for lag, w in enumerate(kernel[1:], 1))
+        same = kernel[0] * (series.T @ series) + (2 * kernel.sum() - kernel[0]) * further
+        return same + lagged + np.transpose(lagged)
 
     def outer_product(self, scores: Array) -> Array:
         """Return the information as the outer product of scores, which the weights enter once."""

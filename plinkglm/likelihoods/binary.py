@@ -191,9 +191,15 @@ class BinaryLikelihood(Likelihood):
         valid = np.isfinite(value + hessian.sum())
         return Derivatives(float(value) if valid else -np.inf, score @ chain, hessian)
 
-    @np.errstate(all="ignore")
     def score_obs(self, theta: Array) -> Array:
-        regression, rows = self.regression, self.rows
+        scores = np.empty((len(self.rows), len(theta)))
+        for block in blocks(len(scores), BLOCK // 4):
+            scores[block] = self._row_scores(theta, self.rows.take(block))
+        return scores
+
+    @np.errstate(all="ignore")
+    def _row_scores(self, theta: Array, rows: Rows) -> Array:
+        regression = self.regression
         z, scores = regression.argument_jacobian(theta, rows)
         alpha = np.exp(regression.log_alpha(theta[None])[0])
         by_z, by_log_alpha = np.zeros((2, len(rows)))

@@ -223,6 +223,14 @@ class Results(Uncertainty, LikelihoodModelResults):
             With a seed, the result is the same for any ``n_jobs``.
         n_jobs : int, optional
         progress : bool, optional
+
+        Examples
+        --------
+        >>> import plinkglm as plg
+        >>> toenail = plg.datasets.load_toenail()
+        >>> fit = plg.PowerLinkGLM.from_formula("severe ~ time", toenail, link="logit").fit()
+        >>> fit.bootstrap(20, groups="patient", rng=1).bootstrap_params.shape
+        (20, 2)
         """
         options = {"groups": groups, "rng": rng, "n_jobs": n_jobs, "progress": progress}
         return self.get_robustcov_results("bootstrap", None, replications=replications, **options)

@@ -1,5 +1,7 @@
 """Sandwich covariances and sampling weights."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -240,3 +242,8 @@ def test_the_test_of_alpha_keeps_its_size_when_few_likely_non_events_are_sampled
         pvalues.append(model.fit().test_alpha().pvalue)
     # The sample's own scores would reject about a quarter of the time.
     assert np.sum(np.array(pvalues) < 0.05) <= stats.binom.ppf(0.95, 50, 0.05)
+
+
+def test_a_saved_fit_keeps_its_design_effects():
+    fit = power(DATA, sampling_weights=4 - 3 * DATA.y).fit()
+    assert str(pickle.loads(pickle.dumps(fit)).summary()) == str(fit.summary())

@@ -9,10 +9,12 @@ import numpy as np
 from plinkglm.arrays import Array
 from plinkglm.likelihoods.mixed.integrands import Integrands
 from plinkglm.likelihoods.mixed.modes import inverse_root
+from plinkglm.likelihoods.mixed.panels import PANEL, interpolate
 from plinkglm.likelihoods.mixed.quadrature import Patch, Tolerance, integrate
 
 #: The relative error of the density from which one group's effects are drawn.
 DRAW_TOLERANCE = 1e-3
+_FINE = 32
 
 
 def complete_draws(integrands: Integrands, points: Array, rng: np.random.Generator) -> Array:
@@ -62,4 +64,10 @@ def _pick_nodes(patch: Patch, rng: np.random.Generator) -> Array:
     targets = np.arange(len(patch.items)) + rng.uniform(1e-7, 1 - 1e-7, len(patch.items))
     picked = np.minimum(np.searchsorted(cumulative, targets), len(cumulative) - 1)
     row, node = np.divmod(picked, grid.shape[1])
-    return np.einsum("pqr,rp->pq", frames[order[row]], grid[:, node])
+    rows, standard = order[row], grid[:, node]
+    if grid is PANEL:
+        # Panels have fixed nodes, so the draw is made again on a finer, shifted grid.
+        points = (np.arange(_FINE) + rng.random((len(rows), 1))) * 2 / _FINE - 1
+        chosen = _first_above(interpolate(patch.mass[rows], points), rng)
+        standard[1] = points[np.arange(len(rows)), chosen]
+    return np.einsum("pqr,rp->pq", frames[rows], standard)

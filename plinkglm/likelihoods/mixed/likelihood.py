@@ -15,6 +15,7 @@ from typing import Self
 import numpy as np
 
 from plinkglm.arrays import Array, Rows, blocks
+from plinkglm.distributions.baselines import Laplace
 from plinkglm.likelihoods.mixed.draws import DRAW_TOLERANCE, complete_draws
 from plinkglm.likelihoods.mixed.groups import Groups
 from plinkglm.likelihoods.mixed.integrands import TILE, Integrands
@@ -124,6 +125,10 @@ class MixedLikelihood(Likelihood):
             0.2 * self.tolerance / weights.sum(),
             doublings=4 if self.tolerance >= ROUGH_TOLERANCE else 11 - 2 * integrands.dimension,
         )
+        is_kinked = isinstance(integrands.baseline, Laplace)
+        if is_kinked and integrands.dimension == 1 and self.tolerance < ROUGH_TOLERANCE:
+            # The second derivative jumps, which takes more nodes than the value shows.
+            tolerance = tolerance._replace(spacing=tolerance.spacing / 30)
         kinds = np.arange(len(integrands)) % len(weights)
         return integrate(integrands, tolerance, even_shifts(kinds, integrands.dimension))
 

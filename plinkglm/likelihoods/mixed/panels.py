@@ -13,9 +13,9 @@ from plinkglm.arrays import Array
 from plinkglm.likelihoods.mixed.integrands import Integrands, Nodes
 
 _POINTS, _WEIGHTS = legendre.leggauss(8)
-_GRID = np.vstack([np.ones_like(_POINTS), _POINTS])
-#: Applied to a panel's weighted values, these give its two highest Legendre coefficients.
-_HIGHEST = legendre.legvander(_POINTS, 7)[:, 6:] * [13, 15]
+PANEL = np.vstack([np.ones_like(_POINTS), _POINTS])
+#: Applied to a panel's weighted values, these give the coefficients of its Legendre series.
+_SERIES = legendre.legvander(_POINTS, 7) * (2 * np.arange(8) + 1)
 #: Distances from a bend, in units of ``z``, at which panels end.
 _GRADING = 3.0 * 5.0 ** np.arange(16)
 #: More bends than this, under one peak, are each too slight to deserve panels of their own.
@@ -31,7 +31,7 @@ def _ladder(integrands: Integrands, center: Array, scale: Array) -> Array:
     points = center[:, None] + np.hstack([-offsets[:, ::-1], 0 * offsets[:, :1], offsets])
     frames = np.stack([points.ravel(), np.zeros(points.size)], axis=1)[:, None]
     items = np.repeat(np.arange(len(points)), points.shape[1])
-    values = integrands.log_values(Nodes(items, frames, _GRID[:, :1])).reshape(points.shape)
+    values = integrands.log_values(Nodes(items, frames, PANEL[:, :1])).reshape(points.shape)
     matters = values >= values.max(axis=1, keepdims=True) - _NEGLIGIBLE
     last = points.shape[1] - 1
     ends = matters.argmax(axis=1) - 1, last + 1 - matters[:, ::-1].argmax(axis=1)
@@ -75,7 +75,7 @@ def integrate_panels(
 
     logs = np.empty((0, len(_POINTS)))
     for remaining in reversed(range(12)):
-        fresh = Nodes(items[len(logs) :], frames[len(logs) :, None], _GRID)
+        fresh = Nodes(items[len(logs) :], frames[len(logs) :, None], PANEL)
         logs = np.vstack([logs, integrands.log_values(fresh) + np.log(fresh.frames[:, :, 1])])
         peak = np.full(count, -1e300)
         np.maximum.at(peak, items, logs.max(axis=1))
@@ -83,7 +83,7 @@ def integrate_panels(
         total = np.bincount(items, mass.sum(axis=1), count)
         mass /= total[items, None]
         # The rule is exact to twice the degree that it can see, if the panel holds no bend.
-        tail = np.abs(mass @ _HIGHEST).sum(axis=1)
+        tail = np.abs(mass @ _SERIES[:, -2:]).sum(axis=1)
         error = 0.1 * tail * np.fmin(np.maximum(tail / mass.sum(axis=1), crowded[items]), 1.0)
         errors = np.sqrt(np.bincount(items, error**2, count))
         share = tolerance / np.sqrt(np.bincount(items, minlength=count))
@@ -95,4 +95,9 @@ def integrate_panels(
         items = np.r_[items[~split], np.tile(items[split], 2)]
         frames, logs = np.vstack([frames[~split], halves]), logs[~split]
     kept = mass.sum(axis=1) > 1e-6 * tolerance
-    return Nodes(items[kept], frames[kept, None], _GRID), mass[kept], peak + np.log(total), errors
+    return Nodes(items[kept], frames[kept, None], PANEL), mass[kept], peak + np.log(total), errors
+
+
+def interpolate(mass: Array, points: Array) -> Array:
+    """Return, up to a factor, the density at standard ``points`` of panels with this ``mass``."""
+    return np.maximum(legendre.legval(points, (mass @ _SERIES).T[:, :, None], tensor=False), 0.0)

@@ -1,0 +1,116 @@
+"""Priors on the covariance against SciPy's densities, with Jacobians by differences."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+from plinkglm import InputError, PowerLinkGLMM, Priors
+from plinkglm.bayes.terms import LogPrior
+from plinkglm.bayes.variance_priors import variance_terms
+
+rng = np.random.default_rng(0)
+EXOG = np.column_stack([np.ones(40), rng.normal(1, 2, 40), rng.normal(size=40)])
+SPREAD = np.array([1, *EXOG[:, 1:].std(axis=0)])
+Y, SCALE = rng.random(40) < 0.3, np.array([[2, 0.5], [0.5, 1]])
+
+
+def model(q, shift=0.0, **options):
+    design = (EXOG + np.array([0, shift, 0]))[:, :q]
+    return PowerLinkGLMM(Y, EXOG, np.arange(40) // 4, design, "PN", **options)
+
+
+def half_t(sd, s):
+    return (stats.t.logpdf(sd * SPREAD[: len(sd)] / s, 3, scale=2.5) - np.log(s)).sum()
+
+
+def lkj(sd, matrix):
+    return np.linalg.slogdet(matrix / np.outer(sd, sd)).logabsdet
+
+
+def on_variance(law):
+    return lambda sd, matrix, s: (law.logpdf(sd**2) + np.log(sd)).sum()
+
+
+def pareto(sd):
+    return stats.pareto.logpdf(sd**-2, 0.001) - 3 * np.log(sd)
+
+
+CASES = {
+    "intercept": (model(1), {}, lambda sd, matrix, s: half_t(sd, s)),
+    "three": (model(3), {}, lambda sd, matrix, s: half_t(sd, s) + lkj(sd, matrix)),
+    "year": (model(2, 2000), {}, lambda sd, matrix, s: half_t(sd, s) + lkj(sd, matrix)),
+    "independent": (model(2, correlated=False), {}, lambda sd, matrix, s: half_t(sd, s)),
+    "thesis": (
+        model(2),
+        {"thesis": True},
+        lambda sd, matrix, s: pareto(sd[0]) + half_t(sd, s) - half_t(sd[:1], s) + lkj(sd, matrix),
+    ),
+    "inverse gamma": (
+        model(1),
+        {"cov_re": "inverse_gamma"},
+        on_variance(stats.invgamma(1e-3, scale=1e-3)),
+    ),
+    "log uniform": (
+        model(1),
+        {"cov_re": "log_uniform"},
+        on_variance(stats.loguniform(*np.exp([-10, 10]))),
+    ),
+    "any variance": (model(1), {"cov_re": stats.gamma(2)}, on_variance(stats.gamma(2))),
+    "any deviation": (
+        model(2),
+        {"sd": stats.expon()},
+        lambda sd, matrix, s: stats.expon.logpdf(sd).sum() + lkj(sd, matrix),
+    ),
+    "inverse Wishart": (
+        model(2),
+        {"cov_re": stats.invwishart(4, SCALE)},
+        lambda sd, matrix, s: stats.invwishart.logpdf(matrix, 4, SCALE) + 2 * np.log(sd).sum(),
+    ),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_densities_and_gradients(case):
+    built, given, log_density = CASES[case]
+    regression, span = built.regression, built.regression.span
+    given = {"sd": None, "cov_re": None, "thesis": False} | given
+    prior = LogPrior(*variance_terms(**given, regression=regression, names=built.param_names), None)
+    thetas = np.random.default_rng(1).uniform(0.2, 0.7, size=(4, regression.size))
+    expected = []
+    for theta in thetas:
+        steps = 1e-6 * np.eye(regression.size)
+        jacobian = (
+            regression.to_params(theta + steps) - regression.to_params(theta - steps)
+        ) / 2e-6
+        root, s = regression.root(theta[None])[0], regression.anchor(theta[None]).s[0, 0]
+        own = log_density(np.linalg.norm(root, axis=1), root @ root.T, s)
+        expected.append(own + np.linalg.slogdet(jacobian[span, span]).logabsdet)
+        slopes = (prior.value(theta + steps) - prior.value(theta - steps)) / 2e-6
+        assert_allclose(prior.gradient(theta[None])[1][0], slopes, atol=1e-5, rtol=1e-5)
+    assert np.ptp(prior.value(thetas) - expected) < 1e-3
+
+
+def test_a_bounded_prior_is_recovered_where_the_data_say_nothing():
+    # The row with an event has no random effect, and the other is too far out to matter.
+    built = PowerLinkGLMM([1, 0], [[1], [1]], [0, 1], [[0], [1]], "PL", offset=[0, -60])
+    posterior = built.fit_bayes(Priors(sd=stats.uniform(0.5, 1)), ess=600, rng=0)
+    draws = np.asarray(posterior.draws)[:, -2]
+    assert 0.5 <= draws.min() < draws.max() <= 1.5
+    assert_allclose([draws.mean(), draws.std()], [1, 12**-0.5], atol=3.5 * 12**-0.5 / 600**0.5)
+
+
+@pytest.mark.parametrize(
+    ("priors", "message"),
+    [
+        (Priors(sd=stats.expon(), cov_re="pareto"), "both sd and cov_re"),
+        (Priors(cov_re="gamma"), "inverse_gamma"),
+        (Priors(sd={"sd(other)": stats.expon()}), r"sd\(other\)"),
+        (Priors(sd=stats.uniform(-2, 1)), "no positive variance"),
+        (Priors(sd=2.5), "SciPy distribution"),
+        (Priors(cov_re=stats.invwishart(4, np.eye(3))), "dimension 3"),
+    ],
+)
+def test_bad_priors_are_refused(priors, message):
+    with pytest.raises(InputError, match=message):
+        model(2).fit_regularized(priors)

@@ -67,7 +67,11 @@ class Variables:
             for name, spec in reversed(self.specs.items()):
                 self._values |= dict(zip(spec.names, self._designs[name].T, strict=True))
         else:
-            self._values = {name: column.values for name, column in inputs.frame.items()}
+            # For dates, `values` would drop the time zone.
+            self._values = {
+                name: column.array if column.dtype.kind == "M" else column.values
+                for name, column in inputs.frame.items()
+            }
             self._promote_terms(atexog)
         #: Those that have an effect. A constant that is not 1 is still an intercept.
         self.names = [

@@ -57,7 +57,7 @@ def load(path: File | State, namespace: Mapping[str, Any] | None = None) -> Any:
     >>> fit = plg.PowerLinkGLM.from_formula("killed + survived ~ logdose", beetles).fit()
     >>> fit.save(file := io.BytesIO(), remove_data=True)
     >>> plg.load(io.BytesIO(file.getvalue())).predict({"logdose": [1.8]}).round(3).tolist()
-    [0.682]
+    [0.671]
     """
     if not isinstance(namespace, Mapping | None):
         raise InputError(

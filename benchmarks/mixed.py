@@ -103,7 +103,9 @@ def our_posterior(data, formula, link, seed):
 
 
 def compare_posteriors(cases):
-    head("Posterior", "Seconds", "ESS/s", "Stan's ESS/s", "Ratio", "Without effects", "Means within")
+    head(
+        "Posterior", "Seconds", "ESS/s", "Stan's ESS/s", "Ratio", "Without effects", "Means within"
+    )
     ratios = []
     for case in cases:
         name, formula, link = POSTERIORS[case]
@@ -172,7 +174,9 @@ def lme4_fit(path, known):
 
 
 def compare_fits():
-    head("Fit of 100,000 rows in 10,000 groups", "Seconds", "Peak MB", "llf", "lme4's time over ours")
+    head(
+        "Fit of 100,000 rows in 10,000 groups", "Seconds", "Peak MB", "llf", "lme4's time over ours"
+    )
     ours = {"logit": our_fit(10_000), "power logit, alpha estimated": our_fit(10_000, "PL")}
     reason, peers = lme4_missing(), []
     if not reason:

@@ -11,9 +11,11 @@ import pandas as pd
 from scipy import optimize, stats
 
 from plinkglm.arrays import Array, Rows
+from plinkglm.bayes.pointwise import spread
 from plinkglm.estimation.maximum import Maximum, find_maximum
 from plinkglm.estimation.newton import ROUGH, maximize
 from plinkglm.exceptions import BoundaryWarning, ConvergenceWarning, InputError
+from plinkglm.likelihoods.mixed.likelihood import ROUGH_TOLERANCE
 from plinkglm.likelihoods.mixed.regression import random_parts
 from plinkglm.likelihoods.protocol import Likelihood
 from plinkglm.models.binary_results import BinaryResults
@@ -87,6 +89,15 @@ class MixedPosterior(MixedFit, Posterior):
         model, draws = self.model, np.asarray(self._effects)
         columns = pd.MultiIndex.from_product([model.group_labels, model.exog_re_names])
         return pd.DataFrame(draws.reshape(len(draws), -1), self.draws.index, columns, copy=True)
+
+    @cached_property
+    def quadrature_error(self) -> float:
+        """The estimated error of the sampler's log likelihood: its mean over a few draws."""
+        likelihood, thetas = self.model._sampled, self._thetas[spread(len(self._thetas), 5)]
+        return float(np.mean([likelihood.error(theta) for theta in thetas]))
+
+    def _doubts(self) -> list[tuple[str, type[Warning]]]:
+        return super()._doubts() + _inaccuracy(self.quadrature_error, ROUGH_TOLERANCE)
 
 
 class MixedResults(MixedFit, BinaryResults):
@@ -259,11 +270,15 @@ class MixedResults(MixedFit, BinaryResults):
                 "random terms. Drop one, or use fit_bayes()."
             )
             doubts.append((message, BoundaryWarning))
-        if self.model.integration == "quadrature" and self.quadrature_error > 2 * tolerance:
-            message = (
-                f"The quadrature reached its limit with an error of about "
-                f"{self.quadrature_error:.2g} in the log likelihood, above the {tolerance:g} that "
-                "it aims for. Narrow alpha_bounds, or use fewer random terms."
-            )
-            doubts.append((message, ConvergenceWarning))
+        if self.model.integration == "quadrature":
+            doubts += _inaccuracy(self.quadrature_error, tolerance)
         return doubts
+
+
+def _inaccuracy(error: float, tolerance: float) -> list[tuple[str, type[Warning]]]:
+    message = (
+        f"The quadrature reached its limit with an error of about {error:.2g} in the log "
+        f"likelihood, above the {tolerance:g} that it aims for. Keep alpha further from zero, or "
+        "use fewer random terms."
+    )
+    return [(message, ConvergenceWarning)] if error > 2 * tolerance else []

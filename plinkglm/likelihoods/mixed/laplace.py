@@ -39,7 +39,7 @@ class LaplaceLikelihood(MixedLikelihood):
         return _peaks(self.integrands(thetas))[2].reshape(len(thetas), -1)
 
     def _on_shared_lattice(self, thetas: Array) -> Array:
-        return np.full(len(thetas), np.nan)
+        return np.full((len(thetas), len(self.groups)), np.nan)
 
     def _standard_moments(self, integrands: Integrands) -> tuple[Array, Array]:
         modes, scale, _ = _peaks(integrands)

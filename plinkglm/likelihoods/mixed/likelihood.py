@@ -39,6 +39,8 @@ ROUGH_TOLERANCE = 0.05
 _DEVIATIONS = 2.5
 #: A smaller batch is a line search, whose values must come from the rule of the derivatives.
 _FEWEST_TO_SHARE = 8
+#: The most vectors times groups to work on at once.
+_RUN = 32 * TILE
 #: A sketch keeps about this many cells, but no fewer groups than this.
 _SKETCH_CELLS, _SKETCH_GROUPS = 6000, 100
 
@@ -146,29 +148,36 @@ class MixedLikelihood(Likelihood):
         return out.reshape(-1, len(self.groups))
 
     def _by_kind(self, thetas: Array) -> Array:
+        """Return the log integrals of some vectors, few enough to be held with all their cells."""
         return self._log_integrals(self.integrands(thetas))
+
+    def _on_shared_lattice(self, thetas: Array) -> Array:
+        return self._shared.log_integrals(self._coefficients(thetas))
+
+    def _by_kinds(self, thetas: Array) -> Iterator[Array]:
+        """Yield the log integrals of consecutive runs of any number of vectors."""
+        for run in blocks(len(thetas), _RUN // len(self.groups)):
+            some = thetas[run]
+            out = np.full((len(some), len(self.groups)), np.nan)
+            if len(thetas) >= _FEWEST_TO_SHARE:
+                out = self._on_shared_lattice(some)
+            left = np.flatnonzero(np.isnan(out[:, 0]))
+            for batch in self._batches(len(left)):
+                out[left[batch]] = self._by_kind(some[left[batch]])
+            yield np.fmax(out, -np.inf, out=out)
 
     def _total(self, by_kind: Array) -> Array:
         return by_kind @ self.groups.weights + self._constants.sum()
 
     @np.errstate(all="ignore")
     def loglike(self, thetas: Array) -> Array:
-        total = np.full(len(thetas), np.nan)
-        if len(thetas) >= _FEWEST_TO_SHARE:
-            total = self._on_shared_lattice(thetas)
-        left = np.flatnonzero(np.isnan(total))
-        for batch in self._batches(len(left)):
-            total[left[batch]] = self._total(self._by_kind(thetas[left[batch]]))
+        total = np.concatenate([np.empty(0), *map(self._total, self._by_kinds(thetas))])
         return np.where(np.isfinite(total), total, -np.inf)
-
-    def _on_shared_lattice(self, thetas: Array) -> Array:
-        return self._shared.loglike(self._coefficients(thetas)) + self._constants.sum()
 
     @np.errstate(all="ignore")
     def loglike_by_group(self, thetas: Array) -> Array:
         """Return the log likelihood of each group under each vector, ``(m, groups)``."""
-        parts = [self._by_kind(thetas[batch]) for batch in self._batches(len(thetas))]
-        return np.fmax(np.vstack(parts)[:, self._kind] + self._constants, -np.inf)
+        return np.vstack([*self._by_kinds(thetas)])[:, self._kind] + self._constants
 
     def loglikeobs(self, theta: Array) -> Array:
         return self.loglike_by_group(theta[None])[0]
@@ -281,7 +290,7 @@ class MixedLikelihood(Likelihood):
         )
         # Single precision, because this is by far the largest part of a posterior.
         out = np.empty(shape, dtype=np.float32)
-        for batch in blocks(len(thetas), 16 * TILE // len(kinds)):
+        for batch in blocks(len(thetas), _RUN // len(kinds)):
             some = thetas[batch]
             points = shared.draw(self._coefficients(some), kinds, rng)
             for part in self._batches(len(some), len(kinds)):

@@ -60,8 +60,8 @@ class _Attempt(NamedTuple):
     """What one lattice gave for some vectors."""
 
     vectors: Array
-    #: NaN where the lattice was not accurate enough.
-    totals: Array
+    #: ``(vectors, groups)``; NaN where the lattice was not accurate enough.
+    log_integrals: Array
     #: ``(groups, vectors, nodes)`` and ``(vectors, q, nodes)``.
     mass: Array
     points: Array
@@ -93,12 +93,12 @@ class SharedLattice:
         cost = len(first) + len(groups) + counts.nnz / 8
         self._most = min(_AFFORDABLE * counts.nnz * self._fewest / cost, _LARGEST / len(first))
 
-    def loglike(self, vectors: Vectors) -> Array:
-        """Return each vector's log likelihood without its constant, or NaN to pass it on."""
-        totals = np.full(len(vectors.alpha), np.nan)
-        for result in self._settle(*self._plan(vectors)):
-            totals[result.vectors] = result.totals
-        return totals
+    def log_integrals(self, vectors: Vectors) -> Array:
+        """Return the log integrals, ``(vectors, groups)``, or NaN to pass a vector on."""
+        out = np.full((len(vectors.alpha), len(self._groups)), np.nan)
+        for attempt in self._settle(*self._plan(vectors)):
+            out[attempt.vectors] = attempt.log_integrals
+        return out
 
     def draw(self, vectors: Vectors, kinds: Array, rng: np.random.Generator) -> Array:
         """Draw ``u`` for groups of these kinds, ``(vectors, groups, q)``, or NaN to pass it on.
@@ -108,11 +108,11 @@ class SharedLattice:
         """
         count, q = vectors.factors.shape[:2]
         out, axes = np.full((count, len(kinds), q), np.nan), self._axes(vectors)[1]
-        for some, totals, mass, points in self._settle(*self._plan(vectors), rng):
+        for some, logs, mass, points in self._settle(*self._plan(vectors), rng):
             rows = kinds[:, None] * len(some) + np.arange(len(some))
             nodes = pick(mass.reshape(-1, mass.shape[2]), rows, rng).T
             drawn = np.take_along_axis(points.mT, nodes[:, :, None], axis=1) @ axes[some].mT
-            out[some] = np.where(np.isnan(totals)[:, None, None], np.nan, drawn)
+            out[some] = np.where(np.isnan(logs[:, :1, None]), np.nan, drawn)
         return out
 
     def _axes(self, vectors: Vectors) -> tuple[Array, Array]:
@@ -172,10 +172,10 @@ class SharedLattice:
                     mass = self._masses(vectors.take(some), rule, points)
                     step = np.linalg.norm(steepness[some] * spacing, axis=1)
                     ratio = decay(self._baseline, vectors.alpha[some], step)
-                    totals, coarse, short = self._totals(mass, rule, ratio)
+                    logs, coarse, short = self._judge(mass, rule, ratio)
                     rungs[some] += np.column_stack([*[coarse] * q, short])
                     failed.append(some[coarse | short])
-                    yield _Attempt(some, totals, mass, points)
+                    yield _Attempt(some, logs, mass, points)
             pending = np.concatenate(failed)
 
     def _masses(self, vectors: Vectors, rule: Lattice, points: Array) -> Array:
@@ -196,12 +196,12 @@ class SharedLattice:
         # The exponential is many times slower where it underflows.
         return np.exp(np.maximum(values, -690.0, out=values), out=values)
 
-    def _totals(self, mass: Array, rule: Lattice, ratio: Array) -> tuple[Array, Array, Array]:
-        """Return the log likelihoods or NaN, and whether the rule was too coarse, or too short."""
+    def _judge(self, mass: Array, rule: Lattice, ratio: Array) -> tuple[Array, Array, Array]:
+        """Return the log integrals or NaN, and whether the rule was too coarse, or too short."""
         sums = (rule.probes.T @ mass.reshape(-1, len(rule)).T).reshape(-1, *mass.shape[:2])
         spacing, radius = self._groups.weights @ np.array(rule.errors(sums, ratio))
         coarse, short = spacing > _CANCELLING * self._tolerance, radius > self._tolerance / 2
         # Sums near underflow have lost their digits, and no other lattice would mend that.
         usable = sums[0].min(axis=0) > 1e-250
-        totals = self._groups.weights @ np.log(sums[0])
-        return np.where(usable & ~coarse & ~short, totals, np.nan), coarse & usable, short & usable
+        logs = np.where(usable & ~coarse & ~short, np.log(sums[0]), np.nan).T
+        return logs, coarse & usable, short & usable

@@ -120,6 +120,7 @@ def _write_posterior(fit: Any, with_rows: bool) -> State:
         "seed": fit._seed,
         "effects": vars(fit).get("_effects"),
         "criteria": criteria,
+        "quadrature_error": getattr(fit, "quadrature_error", None),
     }
 
 
@@ -130,6 +131,8 @@ def _read_posterior(state: State, model: Any) -> Any:
     )
     if state["effects"] is not None or not isinstance(model.regression, MixedRegression):
         fit._effects = state["effects"]
+    if isinstance(model.regression, MixedRegression):
+        fit.quadrature_error = state.get("quadrature_error") or 0.0
     for unit, found in state["criteria"].items():
         kind = Criteria if "elpd" in found else Removed
         fit._criteria_by_unit[unit] = kind(**found | {"table": pd.Series(found["table"])})

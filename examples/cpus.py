@@ -1,54 +1,66 @@
-"""Model the mean and the dispersion of processor performance, as Almeida and Almeida (2023) do."""
+"""Model the mean and the dispersion of processor performance, choosing the terms of both.
 
-import itertools
+The application of Almeida and Almeida (2023). Their figures are those of the data without its
+first row, so this script leaves that row out too, and puts it back at the end.
+"""
 
 import pandas as pd
+from _example import Example
 
 import plinkglm as plg
 
-cpus = plg.datasets.load_cpus()
+example = Example(__doc__)
+all_cpus = plg.datasets.load_cpus()
+cpus = all_cpus.iloc[1:]
+TERMS = "syct + mmin + mmax + cach + chmin + chmax"
+# Family, link of the mean, and link of the dispersion.
+CHOICES = [
+    ("gaussian", "identity", "log_sigma"),
+    ("inverse_gaussian", "log", "inverse_sigma"),
+    ("inverse_gaussian", "log", "log_sigma"),
+    ("inverse_gaussian", "identity", "log_sigma"),
+    ("gamma", "log", "log_sigma"),
+    ("gamma", "log", "inverse_sigma"),
+]
+PUBLISHED = ("syct + mmin + mmax + cach", "mmax + chmax", *CHOICES[1])
 
 
-def model(family, link, dispersion_link):
+def model(mean, dispersion, family, link, dispersion_link, data=cpus):
     return plg.DoubleGLM.from_formula(
-        "perf ~ syct + mmin + mmax + cach",
-        cpus,
-        dispersion_formula="~ mmax + chmax",
+        f"perf ~ {mean}",
+        data,
+        dispersion_formula=f"~ {dispersion}",
         family=family,
         link=link,
         dispersion_link=dispersion_link,
     )
 
 
-fits, reasons = {}, {}
-for choice in itertools.product(
-    ["gaussian", "gamma", "inverse_gaussian"],
-    ["log", "identity", "inverse"],
-    ["log_sigma", "sigma", "inverse_sigma"],
-):
-    try:
-        fits[choice] = model(*choice).fit()
-    except plg.IdentificationError as error:
-        reasons[choice] = error
+selected = {
+    choice: plg.stepwise(model(TERMS, TERMS, *choice), direction="forward", criterion="bic")
+    for choice in (CHOICES[:2] if example.quick else CHOICES)
+}
+last_steps = pd.DataFrame({choice: fit.path.iloc[-1] for choice, fit in selected.items()}).T
+example.show("Forward selection by BIC", last_steps[["bic", "formula", "dispersion_formula"]], 2)
 
-bic = pd.Series({choice: fit.bic for choice, fit in fits.items()})
-print("BIC by family, mean link and dispersion link")
-print(bic.unstack().round(1).to_string(na_rep="none"), end="\n\n")
-for choice, reason in reasons.items():
-    print(f"{', '.join(choice)}: {reason}", end="\n\n")
+published = model(*PUBLISHED).fit()
+example.show("The published model", published.summary())
+example.show("Is its dispersion constant?", published.test_constant_dispersion())
 
-best = fits[bic.idxmin()]
-print(best.summary(), end="\n\n")
-print(best.test_constant_dispersion(), end="\n\n")
+influence = published.submodel_influence("dispersion").set_axis(cpus["name"])
+example.show("The processors that move its dispersion most", influence.nlargest(3, "displacement"))
 
-print("The processors that move the dispersion most")
-influence = best.submodel_influence("dispersion").set_axis(cpus["name"])
-print(influence.nlargest(3, "displacement").round(2).to_string(), end="\n\n")
+fits = {
+    "Gaussian": model(TERMS, "1", *CHOICES[0]).fit(),
+    "Double Gaussian": selected[CHOICES[0]],
+    "Double inverse Gaussian": published,
+}
+simulations = 39 if example.quick else 999
+with example.figure("cpus", columns=3) as axes:
+    for ax, (name, fit) in zip(axes, fits.items(), strict=True):
+        envelope = fit.envelope("quantile", simulations=simulations, rng=1)
+        example.show(f"{name}, BIC {fit.bic:.1f}", envelope)
+        envelope.plot(ax=ax).set_title(name)
 
-print("Predicted performance, with 95% intervals for the mean and for a new processor")
-some = cpus.set_index("name").iloc[[1, 50, 150]]
-print(best.get_prediction(some).summary_frame().round(1).to_string(), end="\n\n")
-
-posterior = best.refine(rng=1)
-print(posterior.summary(), end="\n\n")
-print(posterior.predict_quantiles(some).round(1).to_string())
+example.show("The published model on all 209 rows", model(*PUBLISHED, all_cpus).fit().summary())
+example.finish(f"208 processors, {len(selected)} searches, 3 envelopes of {simulations} refits")

@@ -163,7 +163,7 @@ def cumulative_envelope(
             f"The model fits the total at every value of {name!r} exactly, so a running sum has "
             "nothing to check. Use kind='quantile', or sum along a covariate with more values."
         )
-    label = "Observed minus fitted events, summed" if binary else "Pearson residuals, summed"
+    label = "Excess events, summed" if binary else "Pearson residuals, summed"
     spread = np.maximum(spread, _NARROWEST * spread.max())
     index = pd.Index(edges, name=name)
     return _band(curves, np.zeros(len(edges)), spread, index, options.level, label)

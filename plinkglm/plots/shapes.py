@@ -117,7 +117,7 @@ def alpha_profile(
     ax.ticklabel_format(axis="y", useOffset=False)
     if profile.min() < peak - 10 * drop:  # A steep end would flatten the part that matters.
         ax.set_ylim(peak - 10 * drop, peak + drop / 2)
-    canvas.legend(ax, [top, cutoff], [f"Maximum, {best:.3g}", f"{100 * level:g}% cutoff"])
+    canvas.legend(ax, [top, cutoff], [f"Maximum, {best:.4g}", f"{100 * level:g}% cutoff"])
     return ax
 
 

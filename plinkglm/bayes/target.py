@@ -129,7 +129,9 @@ class Boxed:
     def __init__(self, likelihood: Likelihood, prior: LogPrior) -> None:
         self.posterior = LogPosterior(likelihood, prior)
         self.resolution = self.posterior.resolution
-        self.chart = Chart([t for t in prior.terms if isinstance(t, Derived) and t.bounds])
+        self.chart = Chart(
+            [t for t in prior.terms if isinstance(t, Derived) and (t.bounds or t.is_chart)]
+        )
         size = likelihood.regression.size
         self.lower, self.upper = np.full(size, -np.inf), np.full(size, np.inf)
         for term in prior.terms:

@@ -79,6 +79,9 @@ class Derived(Marginals):
     `bounds` then refers to these quantities. Each is affine in its own block of coordinates.
     """
 
+    #: Whether they replace those coordinates for the sampler even if they have no bounds.
+    is_chart = False
+
     @abstractmethod
     def quantities(self, thetas: Array) -> Array:
         """Return the quantities, ``(m, r)``."""

@@ -1,8 +1,9 @@
 """Priors on the covariance of random effects, as densities of its Cholesky factor ``L``.
 
 The coordinates are the entries of ``L`` (see `likelihoods.mixed.covariance`), whose diagonal a
-prior keeps positive. With ``q`` correlated effects, the covariance's Jacobian in ``L`` is
-``prod(L[i, i] ** (q - i))``, and in the deviations and correlations it is ``prod(sd ** q)``.
+prior keeps positive. A prior is a density of that diagonal and of the other entries' ratios to it.
+With ``q`` correlated effects, the covariance's Jacobian in those is ``prod(L[i, i] ** q)``, and in
+the deviations and correlations it is ``prod(sd ** q)``.
 """
 
 from collections.abc import Iterator, Mapping
@@ -12,13 +13,14 @@ import numpy as np
 from scipy import stats
 
 from plinkglm.arrays import Array
-from plinkglm.bayes.densities import Density, StudentT, as_density
-from plinkglm.bayes.terms import Raw, Term, Units
+from plinkglm.bayes.densities import Density, Normal, StudentT, as_density
+from plinkglm.bayes.terms import Derived, Raw, Term, Units
 from plinkglm.exceptions import InputError
 from plinkglm.likelihoods.mixed.regression import MixedRegression
 
 _HALF_T = StudentT(3, 0.0, 2.5)
 _LKJ = 2.0
+_FLAT = Normal(0.0, 1e150)
 _FROZEN_INVERSE_WISHART = type(stats.invwishart(1, 1.0))
 
 
@@ -79,6 +81,38 @@ class _Walled(Raw):
         return {}
 
 
+class _Ratios(Derived):
+    """Makes ``L[i, j] / L[i, i]`` the coordinates in which the prior is a density.
+
+    The entries of a row shrink together with its deviation, which makes a funnel. Their ratios do
+    not.
+    """
+
+    is_chart = True
+
+    def __init__(self, regression: MixedRegression) -> None:
+        start, q = regression.span.start, regression.covariance.dimension
+        self.positions = np.arange(start + q, regression.span.stop)
+        self._diagonal = start + regression.covariance.entries[0][q:]
+        self.density = _FLAT
+
+    def quantities(self, thetas: Array) -> Array:
+        return thetas[:, self.positions] / thetas[:, self._diagonal]
+
+    def jacobian(self, thetas: Array) -> Array:
+        count, diagonal = len(self.positions), thetas[:, self._diagonal]
+        out = np.zeros((len(thetas), count, thetas.shape[1]))
+        out[:, np.arange(count), self.positions] = 1 / diagonal
+        out[:, np.arange(count), self._diagonal] = -self.quantities(thetas) / diagonal
+        return out
+
+    def curvature(self, theta: Array, weights: Array) -> Array:
+        half, cross = np.zeros((len(theta), len(theta))), -weights / theta[self._diagonal] ** 2
+        half[self.positions, self._diagonal] = cross
+        np.add.at(half, (self._diagonal,) * 2, -cross * self.quantities(theta[None])[0])
+        return half + half.T
+
+
 class _FactorTerm(Term):
     """A term that keeps the diagonal of ``L`` positive."""
 
@@ -90,15 +124,21 @@ class _FactorTerm(Term):
     def bounds(self) -> Mapping[int, tuple[float, float]]:
         return dict.fromkeys(self.diagonal.tolist(), (0.0, np.inf))
 
-    def _diagonal_powers(self, thetas: Array, offset: float | None) -> tuple[Array, Array]:
-        """Return the log of ``prod(L[i, i] ** (offset - i))``, or 0, and its gradient."""
+    def _diagonal_power(self, thetas: Array, power: float) -> tuple[Array, Array]:
+        """Return the log of ``prod(L[i, i] ** power)``, and its gradient."""
         diagonal, gradients = thetas[:, self.diagonal], np.zeros(thetas.shape)
-        values = np.where((diagonal >= 0).all(axis=1), 0.0, -np.inf)
-        if offset is not None:
-            powers = offset - np.arange(len(self.diagonal))
-            values += np.log(diagonal) @ powers
-            gradients[:, self.diagonal] = powers / diagonal
-        return values, gradients
+        gradients[:, self.diagonal] = power / diagonal
+        return np.where(diagonal > 0, power * np.log(diagonal), -np.inf).sum(axis=1), gradients
+
+
+class LogDiagonal(_FactorTerm):
+    """The Jacobian that makes a prior a density of the logs of the diagonal.
+
+    A posterior mode is sought in those coordinates, where it is never at a zero variance.
+    """
+
+    def gradient(self, thetas: Array) -> tuple[Array, Array]:
+        return self._diagonal_power(thetas, 1.0)
 
 
 class _Separated(_FactorTerm):
@@ -111,15 +151,14 @@ class _Separated(_FactorTerm):
     def gradient(self, thetas: Array) -> tuple[Array, Array]:
         covariance, span, q = self.covariance, self.regression.span, len(self.diagonal)
         # The determinant of the correlations is that of L @ L.T over the product of the variances.
-        power = q + 2 * (_LKJ - 1) if covariance.correlated else None
-        values, gradients = self._diagonal_powers(thetas, power)
+        power = q + 2 * (_LKJ - 1) if covariance.correlated else 0.0
+        values, gradients = self._diagonal_power(thetas, power)
         sd = covariance.parameters(thetas[:, span])[:, :q]
         logpdf, slopes, _ = _HALF_T.derivatives(sd * covariance.spread)
         values += logpdf @ self._by_default
         slopes *= covariance.spread * self._by_default
-        if power is not None:
-            values -= power * np.log(sd).sum(axis=1)
-            slopes -= power / sd
+        values -= power * np.log(sd).sum(axis=1)
+        slopes -= power / sd
         gradients[:, span] += (slopes[:, None] @ covariance.jacobian(thetas[:, span])[:, :q])[:, 0]
         return values, gradients
 
@@ -134,7 +173,7 @@ class _InverseWishart(_FactorTerm):
 
     def gradient(self, thetas: Array) -> tuple[Array, Array]:
         span, q = self.regression.span, len(self.diagonal)
-        values, gradients = self._diagonal_powers(thetas, -self._df - 1)
+        values, gradients = self._diagonal_power(thetas, -self._df - 1)
         log_unit, by_unit = self.regression.log_unit(thetas)
         factor = self.covariance.factor(thetas[:, span])
         factor[~np.isfinite(values)] = np.eye(q)
@@ -153,6 +192,7 @@ def variance_terms(
     covariance, q = regression.covariance, regression.covariance.dimension
     if sd is not None and cov_re is not None:
         raise InputError("Priors has both sd and cov_re, which describe the same thing. Give one.")
+    terms: list[Term] = [_Ratios(regression)] if covariance.correlated else []
     if isinstance(cov_re, str) and cov_re == "inverse_wishart":
         cov_re = stats.invwishart(q + 1, np.eye(q))
     if isinstance(cov_re, _FROZEN_INVERSE_WISHART):
@@ -163,12 +203,12 @@ def variance_terms(
                 "them or, for independent effects, use cov_re='inverse_gamma'."
             )
         law = f"inverse-Wishart({cov_re.df:g}, {np.round(cov_re.scale, 6).tolist()})"
-        return [_InverseWishart(regression, cov_re.df, cov_re.scale)], [("cov_re", law)]
+        return [*terms, _InverseWishart(regression, cov_re.df, cov_re.scale)], [("cov_re", law)]
 
     sd_names = names[regression.span][:q]
     densities = list(_densities(sd, cov_re, covariance.intercept if thesis else None, sd_names))
     by_default = np.array([density is None for density in densities], dtype=float)
-    terms: list[Term] = [_Separated(regression, by_default)]
+    terms.append(_Separated(regression, by_default))
     words = []
     for effect, (name, density) in enumerate(zip(sd_names, densities, strict=True)):
         if density is None:
@@ -177,8 +217,8 @@ def variance_terms(
         kind = Raw if covariance.is_proportional(effect) else _Walled
         terms.append(kind(np.array([regression.span.start + effect]), density, regression))
         words.append((name, density.label))
-    if len(terms) > 1:
-        terms.append(Units(regression, len(terms) - 1))
+    if raw := int(q - by_default.sum()):
+        terms.append(Units(regression, raw))
     return terms, words + [("correlations", f"LKJ({_LKJ:g})")] * covariance.correlated
 
 

@@ -280,6 +280,10 @@ class Model(Pickled, LikelihoodModel, ABC):
             )
         return build_prior(priors, self.regression, self.param_names)
 
+    def _penalty(self, priors: Priors | str | None) -> LogPrior:
+        """Return the prior as a density in the coordinates in which a mode is sought."""
+        return self._prior(priors)
+
     @repeatable
     def fit_regularized(self, priors: Priors | str | None = None) -> Any:
         """Return the posterior mode in the working coordinates, as a fit with standard errors.
@@ -291,7 +295,7 @@ class Model(Pickled, LikelihoodModel, ABC):
         priors : Priors or "huayanay2023", optional
             As in `fit_bayes`.
         """
-        prior = self._prior(priors)
+        prior = self._penalty(priors)
         maximum = mode_with_profile(self.likelihood, prior)
         llf = self.likelihood.loglike(maximum.optimum.theta[None])[0]
         about = {"method": "Posterior mode", "llf": llf, "priors": tuple(prior.description)}

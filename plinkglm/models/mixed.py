@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 
 from plinkglm.arrays import Array, Rows
+from plinkglm.bayes.priors import Priors
+from plinkglm.bayes.terms import LogPrior
+from plinkglm.bayes.variance_priors import LogDiagonal
 from plinkglm.design import caller_namespace, read_arrays, read_formula
 from plinkglm.estimation.maximum import Maximum
 from plinkglm.estimation.newton import Optimum
@@ -184,6 +187,11 @@ class PowerLinkGLMM(BinaryModel):
     @property
     def _sampled(self) -> MixedLikelihood:
         return MixedLikelihood(self.regression, self.inputs.rows, ROUGH_TOLERANCE)
+
+    def _penalty(self, priors: Priors | str | None) -> LogPrior:
+        prior = self._prior(priors)
+        # First, because a later term's bounds replace an earlier one's.
+        return replace(prior, terms=[LogDiagonal(self.regression), *prior.terms])
 
     @property
     def exog_re_names(self) -> list[str]:

@@ -165,8 +165,15 @@ class MixedResults(MixedFit, BinaryResults):
         return bool(self._zeros)
 
     @property
+    def _capped(self) -> list[int]:
+        """The deviations that the edge of a prior holds, where the log posterior still rises."""
+        span, score = self.model.regression.span, self._maximum.optimum.score
+        pushed = np.abs(score[span] * self._thetas[0, span]) > 1e-2
+        return (span.start + np.flatnonzero(pushed)).tolist() if self._priors else []
+
+    @property
     def _held(self) -> list[int]:
-        return super()._held + self._zeros
+        return super()._held + self._zeros + self._capped
 
     @property
     def _without_error(self) -> list[int]:
@@ -175,7 +182,8 @@ class MixedResults(MixedFit, BinaryResults):
         random = np.asarray(self.params)[regression.span]
         is_correlation = np.arange(len(random)) >= regression.covariance.dimension
         on_edge = (random == 0) | (is_correlation & (np.abs(random) > 1 - 1e-12))
-        return super()._held + (regression.span.start + np.flatnonzero(on_edge)).tolist()
+        edges = (regression.span.start + np.flatnonzero(on_edge)).tolist()
+        return super()._held + self._capped + edges
 
     @property
     def pvalues(self) -> Any:

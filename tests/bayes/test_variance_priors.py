@@ -85,6 +85,8 @@ def test_densities_and_gradients(case):
         ) / 2e-6
         root, s = regression.root(theta[None])[0], regression.anchor(theta[None]).s[0, 0]
         own = log_density(np.linalg.norm(root, axis=1), root @ root.T, s)
+        # The density is that of the ratios of the other entries to the diagonal.
+        own += np.log(theta[span][regression.covariance.entries[0][len(root) :]]).sum()
         expected.append(own + np.linalg.slogdet(jacobian[span, span]).logabsdet)
         slopes = (prior.value(theta + steps) - prior.value(theta - steps)) / 2e-6
         assert_allclose(prior.gradient(theta[None])[1][0], slopes, atol=1e-5, rtol=1e-5)

@@ -126,3 +126,23 @@ def test_priors_settle_what_the_likelihood_cannot():
     assert 3 < model.fit_regularized().params[-1] < 30
     posterior = model.fit_bayes(ess=300, rng=0)
     assert posterior.converged and posterior.conf_int()[-1, 0] > 3
+
+
+def test_a_slope_that_does_not_vary_has_a_mode_and_a_posterior():
+    # In the entries of the Cholesky factor this posterior is a funnel, with no highest point.
+    rng = np.random.default_rng(0)
+    groups, exog = np.arange(120) // 6, np.column_stack([np.ones(120), np.arange(120) % 2])
+    y = rng.logistic(size=120) < rng.normal(size=20)[groups]
+    model = plg.PowerLinkGLMM(y, exog, groups, exog, "logit")
+    mode, posterior = model.fit_regularized(), model.fit_bayes(ess=300, rng=0)
+    assert mode.converged and not mode.is_singular and np.isfinite(mode.bse).all()
+    assert posterior.converged
+    assert_allclose((mode.params - posterior.params) / posterior.bse, 0, atol=1)
+
+
+def test_a_mode_at_the_cap_of_a_prior_keeps_the_other_errors():
+    formula = "resp ~ gender + month + (1 | id)"
+    model = plg.PowerLinkGLMM.from_formula(formula, external("madras"), "logit")
+    mode = model.fit_regularized("huayanay2023")
+    assert_allclose(mode.params["sd(id)"], 1)
+    assert np.isnan(mode.bse).tolist() == [False, False, False, True]

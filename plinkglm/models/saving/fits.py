@@ -98,12 +98,13 @@ def read_fit(state: State, model: Any, namespace: Namespace) -> Any:
 
 
 def cluster_columns(state: State) -> dict[str, Array]:
-    """Return the codes of the clusters that a fit took from a column, under that column's name."""
+    """Return the codes of the clusters that a fit took from columns, under those columns' names."""
     fit, data = state["fit"], state["model"]["data"]
     if not (fit and data and fit.get("dependence") and "groups" in fit["cov_kwds"]):
         return {}
-    (codes,), groups = fit["dependence"]["clusters"], data["rows"].get("groups")
-    return {fit["cov_kwds"]["groups"]: codes if groups is None else codes[groups]}
+    names, groups = np.ravel(fit["cov_kwds"]["groups"]).tolist(), data["rows"].get("groups")
+    ways = zip(names, fit["dependence"]["clusters"], strict=True)
+    return {name: codes if groups is None else codes[groups] for name, codes in ways}
 
 
 def _write_posterior(fit: Any, with_rows: bool) -> State:
@@ -132,7 +133,7 @@ def _read_posterior(state: State, model: Any) -> Any:
     if state["effects"] is not None or not isinstance(model.regression, MixedRegression):
         fit._effects = state["effects"]
     if isinstance(model.regression, MixedRegression):
-        fit.quadrature_error = state.get("quadrature_error") or 0.0
+        fit.quadrature_error = state["quadrature_error"]
     for unit, found in state["criteria"].items():
         kind = Criteria if "elpd" in found else Removed
         fit._criteria_by_unit[unit] = kind(**found | {"table": pd.Series(found["table"])})
@@ -169,7 +170,7 @@ def _read_estimate(state: State, model: Any, recipe: Any) -> Any:
     def landscape() -> Landscape:
         if not priors:
             return model.likelihood
-        return LogPosterior(model.likelihood, model._prior(recipe[1].get("priors")))
+        return LogPosterior(model.likelihood, model._penalty(recipe[1].get("priors")))
 
     profile = state["profile"] and _read_profile(state["profile"], model, landscape)
     about = pick(state, ("method", "llf")) | {"priors": priors}
@@ -190,13 +191,13 @@ def _read_estimate(state: State, model: Any, recipe: Any) -> Any:
         fit._predicted = PredictedEffects(model.regression, fit._thetas[0], **effects)
     for index, z, *ends in state["deviation_intervals"]:
         fit._deviation_intervals[index, z] = np.array(ends)
-    if path := state.get("path"):
+    if path := state["path"]:
         fit.path = pd.DataFrame(path).rename_axis("step")
     return fit
 
 
 def _write_profile(fit: Any, profile: Profile, with_rows: bool) -> State:
-    state = {"bounds": list(profile.bounds)}
+    state = {"bounds": list(profile.bounds), "spike": profile.spike}
     if not with_rows:
         table = profile.table if isinstance(profile, FrozenProfile) else freeze(fit, profile)
         return state | {"table": table}
@@ -209,8 +210,9 @@ def _write_profile(fit: Any, profile: Profile, with_rows: bool) -> State:
 def _read_profile(state: State, model: Any, landscape: Callable[[], Landscape]) -> Profile:
     index, (lower, upper) = model.regression.profiled, state["bounds"]
     if "table" in state:
-        return FrozenProfile(index, (lower, upper), state["table"])
+        return FrozenProfile(index, (lower, upper), state["spike"], state["table"])
     profile = _ResumedProfile(landscape, index, (lower, upper))
+    profile.spike = state["spike"]
     columns = (state["points"][name] for name in _POINT)
     for theta, value, score, hessian, converged, steps in zip(*columns, strict=True):
         profile.add(Optimum(theta, float(value), score, hessian, bool(converged), int(steps)))

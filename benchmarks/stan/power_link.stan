@@ -1,5 +1,5 @@
 // A power-link regression under plinkglm's default priors, in its working coordinates, so that
-// Stan has the same help from centring, whitening and the logit scale. One row is one trial.
+// Stan has the same help from centring, whitening and the logit scale.
 functions {
   vector log_probability(vector z, int baseline) {
     if (baseline == 1) return log_inv_logit(z);
@@ -24,11 +24,13 @@ data {
   int n_nonevents;
   matrix[n_events, p] events;  // the first column is the constant
   matrix[n_nonevents, p] nonevents;
+  vector[n_events] events_count;  // how many trials each row stands for
+  vector[n_nonevents] nonevents_count;
   matrix[p, p] whiten;  // from coefficients of the whitened columns to those of the original ones
   vector[p] prior_scale;
 }
 transformed data {
-  real rate = (n_events + 0.5) / (n_events + n_nonevents + 1);
+  real rate = (sum(events_count) + 0.5) / (sum(events_count) + sum(nonevents_count) + 1);
 }
 parameters {
   vector[p] t;
@@ -47,6 +49,7 @@ transformed parameters {
 model {
   real alpha = exp(log_alpha);
   t ~ student_t(3, 0, prior_scale);
-  target += alpha * sum(log_probability(events * beta, baseline));
-  target += sum(log1m_exp(alpha * log_probability(nonevents * beta, baseline)));
+  target += alpha * dot_product(events_count, log_probability(events * beta, baseline));
+  target += dot_product(nonevents_count,
+                        log1m_exp(alpha * log_probability(nonevents * beta, baseline)));
 }

@@ -1,0 +1,1 @@
+"""Time plinkglm beside its fastest peers. Run ``python -m benchmarks --help``."""

@@ -1,0 +1,32 @@
+"""The posteriors of PowerLinkGLMM, against Stan, nutpie and NumPyro."""
+
+from functools import partial
+
+import plinkglm as plg
+from benchmarks import data
+from benchmarks.harness import Table
+from benchmarks.samplers import COLUMNS, NOTE, race_posterior
+
+
+def mixed(load, link, target=None):
+    given = load()
+    return race_posterior(lambda: plg.PowerLinkGLMM.from_formula(*given, link), target)
+
+
+intercepts = Table(
+    "Posteriors with a random intercept",
+    f"{NOTE} The peers' effects are non-centred, and plinkglm's time includes drawing its own.",
+    COLUMNS,
+    mean_target=20,
+)
+intercepts.add("Madras, power logit", mixed, data.madras, "PL")
+intercepts.add("Madras, power probit", mixed, data.madras, "PN")
+intercepts.add("Toenail, power logit", mixed, data.toenail, "PL")
+intercepts.add("250 simulated groups of 10, power logit", mixed, partial(data.grouped, 250), "PL")
+
+slopes = Table("Posteriors with a random slope", "Power logits, measured in the same way.", COLUMNS)
+slopes.add("Madras, slope of month", mixed, partial(data.madras, "1 + month"), "PL", 2)
+districts = partial(data.contraception, "age + urban + (1 + urban | district)")
+slopes.add("Contraception, slope of urban", mixed, districts, "PL", 2)
+
+TABLES = [intercepts, slopes]

@@ -111,6 +111,13 @@ class Schema:
         matrices = self._matrices(table, data, by_formula, exog_scale=exog_scale, exog_re=exog_re)
         given = {"offset": offset, "groups": groups, "var_weights": var_weights, "trials": trials}
         given, roles = self._sources(given, table, response, need_groups)
+        grouped_by = [name for e in roles.get("groups", []) for name in e.columns]
+        for name in [*grouped_by, given.get("groups")]:
+            if isinstance(name, str) and name not in table:
+                raise InputError(
+                    f"{table.unknown(name)} To average over the groups, which needs no "
+                    f"{name!r}, pass level='marginal'."
+                )
         columns = {name: table.per_row(value, name) for name, value in given.items()}
 
         gaps = {name: column.missing for name, column in columns.items()}
@@ -133,7 +140,9 @@ class Schema:
         if grouping := ([columns.pop("groups")] if "groups" in columns else parts.get("groups")):
             codes, levels = group_codes(grouping)
             known = match_levels(levels, self.group_levels)
-            arrays["groups"] = np.where(known < 0, -np.cumsum(known < 0), known)[codes]
+            arrays["groups"] = np.where(known < 0, -np.cumsum(known < 0, dtype=np.intp), known)[
+                codes
+            ]
         arrays |= numeric_arguments(columns, used.index)
         add_offsets(arrays, roles.get("offset", []), value_of, used.index)
         if response:

@@ -25,6 +25,7 @@ from plinkglm.likelihoods.protocol import Regression
 from plinkglm.links import get_link
 from plinkglm.models.base import listed
 from plinkglm.models.binary import BinaryModel
+from plinkglm.models.keywords import advises
 from plinkglm.models.mixed_checks import check_covariance_is_identified, check_variance_is_finite
 from plinkglm.models.mixed_results import MixedPosterior, MixedResults
 from plinkglm.models.quantities import Quantity, differenced
@@ -74,7 +75,9 @@ class PowerLinkGLMM(BinaryModel):
     regression: MixedRegression
     integration: str
     _results_class, _posterior_class = MixedResults, MixedPosterior
+    _prediction_options = ("level", "conditional")
 
+    @advises
     def __init__(
         self,
         endog: Any,
@@ -101,6 +104,7 @@ class PowerLinkGLMM(BinaryModel):
         self._setup(inputs, link=link, integration=integration)
 
     @classmethod
+    @advises
     def from_formula(
         cls,
         formula: str,
@@ -138,7 +142,7 @@ class PowerLinkGLMM(BinaryModel):
             binary=True,
             random=True,
             re_formula=re_formula,
-            namespace=caller_namespace(eval_env, 1),
+            namespace=caller_namespace(eval_env, 2),
             event=event,
             subset=subset,
             missing=missing,

@@ -53,7 +53,7 @@ class MixedLikelihood(Likelihood):
     def __init__(self, regression: MixedRegression, rows: Rows, tolerance: float) -> None:
         self.regression, self.rows, self.tolerance = regression, rows, tolerance
         self.groups, self._kind = Groups.collect(regression, rows)
-        self._constants = np.zeros(regression.n_groups)
+        self._constants: Array = np.zeros(regression.n_groups)
         if rows.trials is not None:
             constants = rows.weights * log_binomial_coefficient(rows.trials, rows.response)
             self._constants = np.bincount(random_parts(rows)[1], constants, regression.n_groups)

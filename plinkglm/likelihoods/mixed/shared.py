@@ -122,7 +122,7 @@ class SharedLattice:
         return np.abs(vectors.unit[:, None]) * np.sqrt(np.maximum(squares, 0.0)), axes
 
     def _plan(self, vectors: Vectors) -> tuple[Vectors, Array, Array]:
-        """Return the vectors, turned so that ``u`` follows `_axes`, their slopes and first rungs."""
+        """Return the vectors, turned so that ``u`` follows `_axes`, their slopes and rungs."""
         steepness, axes = self._axes(vectors)
         factors = vectors.factors @ axes
         vectors = vectors._replace(factors=factors)

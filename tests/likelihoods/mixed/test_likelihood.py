@@ -1,4 +1,4 @@
-"""The marginal likelihood against independent integrals, and its derivatives against differences."""
+"""The marginal likelihood against independent integrals, and its derivatives."""
 
 from dataclasses import replace
 

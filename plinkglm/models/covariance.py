@@ -109,6 +109,10 @@ class Request:
             k: v for k, v in self.keywords.items() if isinstance(v, Real | str)
         }
         if counts := [int(codes.max()) + 1 for codes in dependence.clusters]:
+            ways = self.keywords["groups"]
+            named = isinstance(ways, list | tuple) and all(isinstance(way, str) for way in ways)
+            if named and len(ways) == len(counts):
+                about["groups"] = list(ways)
             about["n_groups"] = counts[0] if len(counts) == 1 else counts
             if self.keywords.get("df_correction", True):
                 fit.df_resid_inference = min(counts) - 1
@@ -127,7 +131,7 @@ class Request:
         units = "rows" if self.model.inputs.rows.groups is None else "groups"
         if counts:
             units = " and ".join(f"{count:,}" for count in counts) + " clusters"
-            units += f" of {about['groups']}" if "groups" in about else ""
+            units += f" of {' and '.join(np.ravel(about['groups']))}" if "groups" in about else ""
         if self.cov_type == "bootstrap":
             return (
                 f"Standard errors and percentile intervals are from {about['replications']:,} "

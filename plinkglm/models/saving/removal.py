@@ -56,7 +56,7 @@ class FrozenProfile(Profile):
 
     Parameters
     ----------
-    index, bounds
+    index, bounds, spike
         As in `Profile`.
     table : dict
         For each node, in rising order: ``theta``, ``value``, its ``slope`` in ``log alpha``, and,
@@ -64,9 +64,12 @@ class FrozenProfile(Profile):
         the maximum, and ``span`` the range of ``log alpha`` in which the nodes are dense.
     """
 
-    def __init__(self, index: int, bounds: tuple[float, float], table: dict[str, Any]) -> None:
+    def __init__(
+        self, index: int, bounds: tuple[float, float], spike: float, table: dict[str, Any]
+    ) -> None:
         super().__init__(Removed(unimodal=True), index, bounds)
         self.table, self._nodes = table, table["theta"][:, index]
+        self.spike = spike
         columns = self._nodes.tolist(), table["theta"], table["value"], table["slope"]
         self.points = {node: self._point(*rest) for node, *rest in zip(*columns, strict=True)}
 

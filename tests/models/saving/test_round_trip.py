@@ -139,6 +139,12 @@ def test_a_loaded_fit_refines_profiles_and_changes_its_covariance():
         assert_series_equal(*errors)
 
 
+@pytest.mark.parametrize(("kind", "groups"), [("hac", ["firm", "g"]), ("mixed_vague", "firm")])
+def test_the_columns_by_which_a_fit_clustered_stay_known(kind, groups):
+    fit = fitted(kind).get_robustcov_results("cluster", groups=groups)
+    assert_series_equal(reloaded(fit).get_robustcov_results("cluster", groups=groups).bse, fit.bse)
+
+
 def test_a_loaded_model_keeps_the_coordinates_of_the_file(monkeypatch):
     """A later release may whiten the same rows in another way."""
     fit, whiten = fitted("ml"), plg.likelihoods.whitening.Whitening.fit

@@ -1,7 +1,7 @@
 """Save, load, pickle and copy fits, all through one versioned state of plain data.
 
-docs/saving.md defines the format. It is a promise: whatever changes in the package, the files in
-tests/models/saving/files must go on loading, whole.
+docs/file-format.md defines the format. It is a promise: whatever changes in the package, the files
+in tests/models/saving/files must go on loading, whole.
 """
 
 from __future__ import annotations

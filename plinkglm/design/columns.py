@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
 from collections.abc import Iterable
 from typing import Any, NamedTuple
@@ -11,17 +10,9 @@ import numpy as np
 import pandas as pd
 
 from plinkglm.arrays import Array
+from plinkglm.design.text import conversion, refuse_gaps
 from plinkglm.exceptions import InputError
 
-# Signs, currencies, separators and units of per cent, as spreadsheets write them.
-_NUMBER = re.compile(
-    r"['(]?[-+\u2212<>]?[$€£¥]?\s?[-\u2212]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?\s?[-%$€£)]?"
-)
-_MEASUREMENT = re.compile(_NUMBER.pattern + r"\s?[^\W\d]{1,6}")
-#: Up to this many values with a unit, such as "5 mg" and "10 mg", are the levels of a factor.
-_DOSES = 20
-_DATE = re.compile(r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/](\d\d?|[A-Za-z]{3})[-/]\d{2,4})([ T].*)?")
-_NOISE = re.compile(r"[\s\x00-\x1f\u200b\ufeff]+|[.,;]+$")
 _NUMERIC_OBJECTS = {
     "boolean": "boolean",
     "integer": "Int64",
@@ -134,15 +125,21 @@ def factorize(column: Column) -> tuple[Array, list[Any]]:
         recode = np.append(np.cumsum(used[:-1]) - 1, -1)
         return recode[values.codes], values.categories[used[:-1]].tolist()
     if column.missing is None:
-        if column.is_numeric and (ones := values == 1).any() and not ones.all():
-            # The usual response. Comparing is several times as fast as hashing.
-            if (ones | (values == 0)).all():
-                return ones.astype(np.intp), np.array([0, 1], dtype=values.dtype).tolist()
+        # The usual response. Comparing is several times as fast as hashing.
+        varies = column.is_numeric and (ones := values == 1).any() and not ones.all()
+        if varies and (ones | (values == 0)).all():
+            return ones.astype(np.intp), np.array([0, 1], dtype=values.dtype).tolist()
         codes, levels = pd.factorize(values, sort=True)
     else:
         codes = np.full(len(values), -1)
         codes[~column.missing], levels = pd.factorize(values[~column.missing], sort=True)
     return codes, levels.tolist()
+
+
+def refuse_missing_ids(column: Column, name: str) -> None:
+    """Refuse identifiers among which the rows that lack one would form a group."""
+    if column.text:
+        refuse_gaps(factorize(column)[1], name, "make the column categorical")
 
 
 def plain_level(level: Any) -> Any:
@@ -195,9 +192,8 @@ def as_numbers(column: Column, name: str) -> Array:
     if isinstance(values, pd.Categorical):
         codes, levels = factorize(column)
         if not all(isinstance(level, int | float) for level in levels):
-            raise InputError(
-                f"{name} must be numeric, but holds {_culprit(levels)!r}. {_CONVERT.capitalize()}."
-            )
+            culprit, advice = conversion(levels)
+            raise InputError(f"{name} must be numeric, but holds {culprit!r}. To fix it, {advice}.")
         return np.array([*levels, np.nan], dtype=float)[codes]
     if not isinstance(values, np.ndarray):
         raise InputError(
@@ -207,52 +203,6 @@ def as_numbers(column: Column, name: str) -> Array:
     if column.missing is None or values.dtype.kind == "f":
         return values.astype(float, copy=False)
     return np.where(column.missing, np.nan, values)
-
-
-_CONVERT = (
-    "convert it with pd.to_numeric, or read the file with decimal=, thousands= or na_values= set"
-)
-
-
-def _culprit(levels: list[Any]) -> Any:
-    """Pick the value that most likely kept a column from being read as numbers."""
-    unreadable = pd.to_numeric(pd.Series(levels, dtype=object).astype(str), errors="coerce").isna()
-    return levels[int(np.argmax(unreadable))]
-
-
-def refuse_disguised_numbers(column: Column, name: str) -> None:
-    """Refuse text that is mostly numbers or dates, which would silently become a factor."""
-    if not column.text:
-        return
-    codes, levels = factorize(column)
-    for pattern, kind, advice in (
-        (_NUMBER, "numbers", _CONVERT),
-        *[(_MEASUREMENT, "numbers", "remove the unit")] * (len(levels) > _DOSES),
-        (_DATE, "dates", "parse it with pd.to_datetime and derive a number from it"),
-    ):
-        matches = np.array([bool(pattern.fullmatch(str(level))) for level in levels])
-        if matches.any() and max(matches.mean(), matches[codes].mean()) > 0.5:
-            raise InputError(
-                f"Column {name!r} looks like {kind} but is text, such as {_culprit(levels)!r}. "
-                f"Either {advice}, or write C({spelling(name)}) if it is a factor."
-            )
-
-
-def refuse_variant_spellings(levels: list[str], name: str) -> None:
-    """Refuse levels that are probably one level typed in two ways."""
-    seen: dict[str, str] = {}
-    for level in levels:
-        key = _NOISE.sub("", unicodedata.normalize("NFKC", str(level))).casefold()
-        if (other := seen.setdefault(key, level)) != level:
-            raise InputError(
-                f"{name} has the levels {other!r} and {level!r}, which differ only in case, "
-                f"spacing or a final stop. Merge them, or write C({name}) to keep them apart."
-            )
-
-
-def spelling(name: str) -> str:
-    """Write a column's name as a formula needs it."""
-    return name if name.isidentifier() else f"Q({name!r})"
 
 
 def refuse(bad: Array, values: Array, index: pd.Index, rule: str, advice: str) -> None:

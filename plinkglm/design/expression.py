@@ -23,13 +23,14 @@ from plinkglm.arrays import Array
 from plinkglm.design.columns import (
     Column,
     clean,
+    factorize,
     known_codes,
     plain_level,
-    refuse_disguised_numbers,
 )
 from plinkglm.design.formula import explained
 from plinkglm.design.namespace import BUILTINS, from_plain, is_plain, to_plain
 from plinkglm.design.table import Table
+from plinkglm.design.text import refuse_disguised_numbers
 from plinkglm.design.transforms import TRANSFORMS
 from plinkglm.exceptions import InputError
 
@@ -72,6 +73,14 @@ class Expression:
         """Resolve each name in the code to a column, one of the caller's objects or a builtin."""
         if code.isidentifier() and code in table:
             return cls.of_column(code)
+        try:
+            return cls._resolve(code, table, namespace)
+        except InputError:
+            table.refuse_unquoted(code)
+            raise
+
+    @classmethod
+    def _resolve(cls, code: str, table: Table, namespace: Mapping[str, Any]) -> Expression:
         with explained(f"Cannot read {code!r} (a name with spaces or signs needs Q('...'))"):
             found = _Rewriter(code, table)
         names, columns = {}, list(found.columns)
@@ -208,8 +217,8 @@ class Expression:
     def refuse_disguised_numbers(self, table: Table) -> None:
         """Raise an error if a column that was not declared a factor is numbers stored as text."""
         for name in self.columns:
-            if name not in self.declared_columns:
-                refuse_disguised_numbers(table[name], name)
+            if name not in self.declared_columns and (column := table[name]).text:
+                refuse_disguised_numbers(*factorize(column), name)
 
     @property
     def functions(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from plinkglm.arrays import Array, Index, Rows
-from plinkglm.design.columns import factorize
+from plinkglm.design.columns import factorize, refuse_missing_ids
 from plinkglm.design.schema import Schema
 from plinkglm.design.table import Table
 
@@ -55,4 +55,5 @@ class Inputs:
         each kept row. ``argument`` names it in errors.
         """
         column = self.source.snapshot().narrowed(self.kept).per_row(value, argument)
+        refuse_missing_ids(column, value if isinstance(value, str) else argument)
         return factorize(column)[0].astype(np.intp)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from plinkglm.arrays import Array
-from plinkglm.design.columns import Column, listing
+from plinkglm.design.columns import Column, listing, refuse_missing_ids
 from plinkglm.design.expression import Expression, Value
 from plinkglm.design.formula import Formula, RandomTerms, parse, parse_submodel
 from plinkglm.design.inputs import Inputs
@@ -306,6 +306,8 @@ def _random_terms(
 def _grouping(arrays: dict[str, Any], columns: Sequence[Column], name: str) -> dict[str, Any]:
     if any(column.values.ndim > 1 for column in columns):
         raise InputError(f"The groups {name} must be one column, as in (1 | g).")
+    for column in columns:
+        refuse_missing_ids(column, name)
     arrays["groups"], levels = group_codes(columns)
     if len(levels) < 2:
         raise InputError(f"Random effects need two or more groups, but {name} is {levels[0]!r}.")

@@ -20,6 +20,7 @@ from plinkglm.design.columns import (
     refuse,
     refuse_infinite,
 )
+from plinkglm.design.text import gap_advice, gaps
 from plinkglm.exceptions import InputError
 
 WEIGHTS = ("freq_weights", "sampling_weights", "var_weights")
@@ -102,11 +103,14 @@ def _classes(column: Column, name: str, event: Any) -> list[Any]:
         kind = "proportions" if 0 <= levels[0] <= levels[-1] <= 1 else "more than two values"
         raise InputError(
             f"The response {name} must have two classes, but holds {kind}: {listing(levels)}. "
-            f"{_COUNTS} For a threshold, write I({name} > 0)."
+            f"{_COUNTS} For a threshold, write I({name} > 0), and for a continuous response use "
+            "DoubleGLM."
         )
     classes = {_meaning(level): plain_level(level) for level in reversed(levels)}
     if len(classes) != 2:
         advice = "Recode it" if classes and len(classes) > 2 else "Use rows with both outcomes"
+        if missing := gaps(levels):
+            advice = f"If {missing[0]!r} is a missing value, {gap_advice(missing)}"
         raise InputError(
             f"The response {name} must have two classes, but has {len(classes):,}: "
             f"{listing(levels)}. {advice}."

@@ -20,11 +20,11 @@ from plinkglm.design.columns import (
     known_codes,
     plain_level,
     refuse_infinite,
-    refuse_variant_spellings,
 )
 from plinkglm.design.expression import Expression, Value
 from plinkglm.design.formula import MAX_COLUMNS, Term, explained
 from plinkglm.design.table import Table, complete_rows
+from plinkglm.design.text import refuse_gaps, refuse_variant_spellings
 from plinkglm.exceptions import InputError
 
 #: Rows times columns of a design that a formula builds: 8 GB.
@@ -282,6 +282,7 @@ def _levels(value: Value, expression: Expression, table: Table) -> list[Any] | N
     levels = factorize(column)[1]
     if column.text and not value.declared:
         expression.refuse_disguised_numbers(table)
+        refuse_gaps(levels, code, f"write C({code})")
         refuse_variant_spellings(levels, code)
         if len(levels) > max(_IDENTIFIER_LEVELS, 0.9 * len(table)):
             raise InputError(

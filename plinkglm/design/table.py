@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Mapping
+from os import PathLike
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from plinkglm.arrays import Array
-from plinkglm.design.columns import Column, as_numbers, clean, listing, nonfinite_rows, spelling
+from plinkglm.design.columns import Column, as_numbers, clean, listing, nonfinite_rows
 from plinkglm.design.formula import explained
+from plinkglm.design.text import spelling
 from plinkglm.exceptions import InputError
 
 
@@ -51,6 +54,7 @@ class Table:
         else:
             raise InputError(
                 f"data must be a DataFrame or a dict of columns, not {type(data).__name__}."
+                + " Read a file first, as with pd.read_csv." * isinstance(data, str | PathLike)
             )
         self.data = data
         self.all_labels: pd.Index = data.index if index is None else index
@@ -119,6 +123,18 @@ class Table:
     def adopt(self, name: str, values: Any) -> None:
         """Add one of the caller's own vectors as a column."""
         self._cleaned[name] = self.snapshot().per_row(values, name)
+
+    def refuse_unquoted(self, code: str) -> None:
+        """Point out a column whose name stands in some code, but is not Python."""
+        squeezed = "".join(code.split())
+        for name in sorted(self._names, key=len, reverse=True):
+            plain = all(part.isidentifier() for part in name.split("."))
+            pattern = rf"(?<![\w'\"]){re.escape(''.join(name.split()))}(?![\w'\"])"
+            if not plain and re.search(r"[^\W\d]", name) and re.search(pattern, squeezed):
+                raise InputError(
+                    f"The column {name!r} has spaces or signs in its name. In a formula, write "
+                    f"`{name}` or {spelling(name)}."
+                )
 
     def unknown(self, name: str) -> InputError:
         """Describe a column that the data lacks."""

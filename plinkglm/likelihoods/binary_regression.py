@@ -137,6 +137,7 @@ class BinaryRegression(Regression):
         below, above = (side(self.family.baseline, z, alpha) for side in (log_cdf, log_sf))
         return BinomialOutcomes(rows, *((above, below) if self.family.reverse else (below, above)))
 
+    @np.errstate(over="ignore")
     def outcomes(self, thetas: Array, rows: Rows, effects: Array | None = None) -> BinomialOutcomes:
         alpha = np.exp(self.log_alpha(thetas))[:, None]
         return self.outcomes_at(self.argument(thetas, rows), alpha, rows)

@@ -22,6 +22,7 @@ from plinkglm.exceptions import IdentificationError, InputError, warn
 from plinkglm.likelihoods.protocol import Likelihood, Regression
 from plinkglm.models.checks import repeatable
 from plinkglm.models.fitted import by_row, replicates
+from plinkglm.models.keywords import advises, refuse_unknown
 from plinkglm.models.posterior import Posterior
 from plinkglm.models.quantities import Quantity, differenced
 from plinkglm.models.results import Results
@@ -44,6 +45,8 @@ class Model(Pickled, LikelihoodModel, ABC):
 
     _results_class: type[Results] = Results
     _posterior_class: type[Posterior] = Posterior
+    #: The model's own options of ``predict`` and ``simulate``.
+    _prediction_options: tuple[str, ...] = ()
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -211,6 +214,7 @@ class Model(Pickled, LikelihoodModel, ABC):
         """Read the rows to predict, and return the options that are not about them."""
         per_row = {name: value for name, value in options.items() if name in _ROW_OPTIONS}
         rest = {name: value for name, value in options.items() if name not in _ROW_OPTIONS}
+        refuse_unknown(rest, [*self._prediction_options, *sorted(_ROW_OPTIONS)], "This prediction")
         inputs = self.inputs
         if exog is not None:
             need_groups = rest.get("level") != "marginal"
@@ -284,6 +288,7 @@ class Model(Pickled, LikelihoodModel, ABC):
         """Return the prior as a density in the coordinates in which a mode is sought."""
         return self._prior(priors)
 
+    @advises
     @repeatable
     def fit_regularized(self, priors: Priors | str | None = None) -> Any:
         """Return the posterior mode in the working coordinates, as a fit with standard errors.
@@ -301,6 +306,7 @@ class Model(Pickled, LikelihoodModel, ABC):
         about = {"method": "Posterior mode", "llf": llf, "priors": tuple(prior.description)}
         return reported(self._results_class(self, maximum, **about))
 
+    @advises
     @repeatable
     def fit_bayes(
         self,

@@ -45,7 +45,13 @@ def read_constraints(constraints: Any, names: list[str]) -> tuple[Array, Array]:
 def _substitute(text: str, names: list[str]) -> str:
     spellings = {_QUOTED.sub(r"\2", name): place for place, name in enumerate(names)}
     # A number in a constraint is a number, unless it is the whole name of a parameter.
-    spellings = {name: place for name, place in spellings.items() if not name.isdigit()}
+    # Likewise a bare alpha is the link's, and never the covariate Q("alpha").
+    spellings = {
+        name: place
+        for name, place in spellings.items()
+        if not name.isdigit() and name not in ("alpha", "log_alpha")
+    }
+    spellings |= {_QUOTED.sub(r"`\2`", name): place for place, name in enumerate(names)}
     spellings |= {name: place for place, name in enumerate(names)}
     ordered = sorted(spellings, key=len, reverse=True)
     pattern = "|".join(f"({_loosely(name)})" for name in ordered)

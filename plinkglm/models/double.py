@@ -30,6 +30,7 @@ from plinkglm.models.double_prediction import DoublePosterior
 from plinkglm.models.double_results import DoubleResults
 from plinkglm.models.double_search import Climb, search, search_restricted
 from plinkglm.models.fitting import run_fit, steered
+from plinkglm.models.keywords import advises
 from plinkglm.models.quantities import Quantity
 from plinkglm.models.summary import Fact, Section
 
@@ -108,8 +109,10 @@ class DoubleGLM(Model):
     mean_link: links.Link
     dispersion_link: links.Link
     _results_class: type[DoubleResults] = DoubleResults
+    _prediction_options = ("q",)
     _posterior_class = DoublePosterior
 
+    @advises
     def __init__(
         self,
         endog: Any,
@@ -134,6 +137,7 @@ class DoubleGLM(Model):
         self._setup(inputs, **options)
 
     @classmethod
+    @advises
     def from_formula(
         cls,
         formula: str,
@@ -175,7 +179,7 @@ class DoubleGLM(Model):
             scale_constant=True,
             subset=subset,
             missing=missing,
-            namespace=caller_namespace(eval_env, 1),
+            namespace=caller_namespace(eval_env, 2),
             **per_row,
         )
         return cls._from_inputs(inputs, **options)

@@ -20,6 +20,7 @@ from plinkglm.models.double_scale import (
     check_scale_estimate,
     check_scale_varies,
 )
+from plinkglm.models.keywords import advises
 
 
 class PowerLinkGLM(BinaryModel):
@@ -69,6 +70,7 @@ class PowerLinkGLM(BinaryModel):
     likelihood: BinaryLikelihood
     regression: BinaryRegression
 
+    @advises
     def __init__(
         self,
         endog: Any,
@@ -97,6 +99,7 @@ class PowerLinkGLM(BinaryModel):
         self._setup(inputs, link=link)
 
     @classmethod
+    @advises
     def from_formula(
         cls,
         formula: str,
@@ -139,7 +142,7 @@ class PowerLinkGLM(BinaryModel):
             scale_formula=scale_formula,
             subset=subset,
             missing=missing,
-            namespace=caller_namespace(eval_env, 1),
+            namespace=caller_namespace(eval_env, 2),
         )
         return cls._from_inputs(inputs, link=link)
 

@@ -235,16 +235,19 @@ class Posterior(PosteriorPictures):
         index, support = self.model.regression.profiled, self._log_alpha_support
         if index is None or support is None:
             return []
-        log_alpha, notes = self._thetas[:, index], []
+        log_alpha = self._thetas[:, index]
         width = np.ptp(support) if np.isfinite(support).all() else np.ptp(log_alpha)
-        for side, edge in zip(("lower", "upper"), support, strict=True):
-            if np.mean(np.abs(log_alpha - edge) < width / 20) > _LEANING:
-                notes.append(
-                    f"The posterior of alpha leans on the {side} edge of its prior, "
-                    f"{np.exp(edge):.3g}: the prior, not the data, ends it there. To see what "
-                    "depends on that, widen it with Priors(log_alpha=...)."
-                )
-        return notes
+        edges = {
+            side: f"{np.exp(edge):.3g}"
+            for side, edge in zip(("lower", "upper"), support, strict=True)
+            if np.mean(np.abs(log_alpha - edge) < width / 20) > _LEANING
+        }
+        note = (
+            f"The posterior of alpha leans on the {' edge and the '.join(edges)} edge of its "
+            f"prior, {' and '.join(edges.values())}: the prior, not the data, ends it there. To "
+            "see what depends on that, widen it with Priors(log_alpha=...)."
+        )
+        return [note] if edges else []
 
     def _doubts(self) -> list[tuple[str, type[Warning]]]:
         """Return what a user must know of this run, for its warnings and its summary."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -35,6 +36,8 @@ class Covariates:
     weights: Array
     #: The rows stand for one, whose design is their average. So a factor is at its shares.
     pooled: bool = False
+    #: What is subtracted from these terms in the design of the random effects.
+    origins: Mapping[str, float] = field(default_factory=dict)
     _values: dict[str, Array] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:
@@ -152,6 +155,8 @@ class Covariates:
                 self._values[code] = np.where(missing, -1, codes)
             else:
                 self._values[code] = as_numbers(column, code).reshape(len(self), -1)
+        if code in self.origins and spec is self.specs["exog_re"]:
+            return self._values[code][:, coding] - self.origins[code]
         if code not in spec.levels:
             return self._values[code][:, coding]
         return np.append(contrast(coding, len(spec.levels[code])), np.nan)[self._values[code]]
@@ -181,13 +186,22 @@ def as_rows(designs: Mapping[str, Array]) -> Rows:
     return Rows(**{**designs, **offset})
 
 
-def paired(covariates: Covariates) -> Covariates:
+def paired(covariates: Covariates) -> tuple[Covariates, Array | None]:
     """Replace any design of random effects by the products of all pairs of its columns.
 
-    The variance that the effects add to a row is linear in those.
+    The variance that the effects add to a row is linear in those. Squares of a date would cancel
+    to noise, so beside an intercept each plain term is measured from its value in the first row.
+    The matrix that is also returned turns the effects into those of the moved columns.
     """
     if (spec := covariates.specs.get("exog_re")) is None:
-        return covariates
+        return covariates, None
+    uses = Counter(code for parts in spec.parts for code, _ in parts)
+    origin, origins, move = np.zeros(len(spec.names)), {}, np.eye(len(spec.names))
+    if constant := [place for place, parts in enumerate(spec.parts) if not parts]:
+        for place, parts in enumerate(spec.parts):
+            if len(parts) == 1 and uses[code := parts[0].code] == 1 and code not in spec.levels:
+                origin[place] = origins[code] = covariates.finite_design("exog_re", [place])[0, 0]
+        move[constant[0]] += origin
     names = [
         first if first == second else f"{first}:{second}"
         for first in spec.names
@@ -196,9 +210,10 @@ def paired(covariates: Covariates) -> Covariates:
     parts = [first + second for first in spec.parts for second in spec.parts]
     designs = dict(covariates.designs)
     if (design := designs.get("exog_re")) is not None:
+        design = design - origin
         designs["exog_re"] = (design[:, :, None] * design[:, None]).reshape(len(design), -1)
     specs = covariates.specs | {"exog_re": replace(spec, names=names, parts=parts)}
-    return replace(covariates, specs=specs, designs=designs)
+    return replace(covariates, specs=specs, designs=designs, origins=origins), move
 
 
 def used_variables(specs: Collection[DesignSpec]) -> list[str]:

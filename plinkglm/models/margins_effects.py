@@ -8,6 +8,7 @@ a few at a time within each block, so that no matrix grows with both.
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
@@ -209,7 +210,9 @@ class Effects:
         effects: Sequence[Effect],
         relative: bool,
     ) -> None:
-        self.surface, self.rows, self.settings = surface, paired(rows), settings
+        self.rows, move = paired(rows)
+        self.surface, self.settings = copy.copy(surface), settings
+        self.surface.move = move
         self.effects = [_with_moved_columns(effect, self.rows) for effect in effects]
         self.relative = relative
         self._values: dict[bytes, Array] = {}

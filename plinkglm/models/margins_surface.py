@@ -46,6 +46,8 @@ class Surface(ABC):
     #: By the design's name in `Rows`. The design of the random effects enters by the products of
     #: all pairs of its columns.
     routes: dict[str, Route]
+    #: Turns random effects into those of a design whose origin has been moved.
+    move: Array | None = None
 
     def __init__(self, regression: Any, log: bool) -> None:
         self.regression, self.log = regression, log
@@ -179,6 +181,7 @@ class _Averaged(Surface):
         predictor, log_alpha = self.fixed.loadings(thetas)
         stretch = self.regression.anchor(thetas).stretch[0, :, None, None]
         root = stretch * self.regression.root(thetas)
+        root = root if self.move is None else self.move @ root
         return [predictor, (root @ root.mT).reshape(len(thetas), -1), log_alpha]
 
     def height(self, indices: Sequence[Array], curved: bool = False) -> Height:

@@ -470,3 +470,19 @@ def test_margins_pickle_and_escape_their_names():
 def test_bad_requests_name_their_cause(options, message):
     with pytest.raises(InputError, match=message):
         fitted("y ~ np.log(x) + np.sqrt(k) + g", link="logit").get_margeff(**options)
+
+
+@pytest.mark.parametrize("at", ["overall", "mean"])
+def test_a_random_slope_on_a_date_has_the_effects_of_the_centred_one(at):
+    rng = np.random.default_rng(5)
+    x, unit = rng.normal(size=300), np.repeat(np.arange(30), 10)
+    level, slope = 1.5 * rng.normal(size=(2, 30))[:, unit]
+    data = pd.DataFrame({"y": level + (1 + slope) * x > rng.logistic(size=300), "unit": unit})
+    near, far = (
+        plg.PowerLinkGLMM.from_formula("y ~ x + (x | unit)", data.assign(x=x + origin), "logit")
+        .fit()
+        .get_margeff(at=at)
+        for origin in (0, 20_240_101)
+    )
+    assert_allclose(far.margeff, near.margeff, rtol=1e-3)
+    assert_allclose(far.margeff_se, near.margeff_se, rtol=1e-2)

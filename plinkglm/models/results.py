@@ -37,8 +37,6 @@ class Results(Uncertainty, LikelihoodModelResults):
     params, bse, tvalues, pvalues : Series or ndarray
         Labelled unless the model came from bare arrays. Standard errors come from the observed
         information of all parameters together, unless ``cov_type`` says otherwise.
-    llf : float
-        The log likelihood, with every constant. Sampling weights are scaled to a mean of 1 in it.
     cov_type : str
     cov_kwds : dict
         The covariance's settings, with ``description``, and ``n_groups`` or ``n_failed``.
@@ -86,6 +84,7 @@ class Results(Uncertainty, LikelihoodModelResults):
 
     @property
     def llf(self) -> float:
+        """The log likelihood, with every constant and any sampling weights at a mean of 1."""
         return float(self._llf)
 
     @property

@@ -216,7 +216,12 @@ class Schema:
         if not need_groups or self.random is None:
             given.pop("groups", None)
         if "offset" in given and "offset" not in self.arguments:
-            roles.pop("offset", None)
+            in_formula = roles.pop("offset", None)
+            if self.response.binary and not in_formula:
+                raise InputError(
+                    "offset was given, but the model was fitted without one. To add one to "
+                    "predictions only, build the model with offset=0."
+                )
         for name, column in self.arguments.items():
             if name in given or (name == "groups" and not need_groups):
                 continue

@@ -53,3 +53,15 @@ def test_constraints_take_backticks_and_keep_alpha_for_the_link():
 def test_an_overflowing_alpha_is_impossible_in_silence():
     model = plg.PowerLinkGLM([0, 1, 0, 1], [[1, 0], [1, 1], [1, 2], [1, 3]])
     assert model.loglikeobs([0, 1, 800]).tolist() == [0, -np.inf, 0, -np.inf]
+
+
+@pytest.mark.parametrize("options", [{}, {"scale_formula": "~ z"}])
+def test_an_offset_for_predictions_alone_is_applied_or_refused(options):
+    def fit(**more):
+        return plg.PowerLinkGLM.from_formula("y ~ x", DATA, "logit", **options, **more).fit()
+
+    new = {"x": [0.5], "z": 0.0}
+    with pytest.raises(plg.InputError, match="build the model with offset=0"):
+        fit().predict(new, offset=1.0)
+    eta = fit().predict(new, which="linear").item() + 1
+    assert fit(offset=0).predict(new, offset=1.0).item() == pytest.approx(1 / (1 + np.exp(-eta)))

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import special
 
 import plinkglm as plg
 from tests.support import external, shipped
@@ -110,9 +111,11 @@ def test_effects_and_predictions_are_near_those_of_the_fit(herds):
 
 
 def test_group_criteria_integrate_the_effects_out(herds):
-    _, fit, posterior = herds
+    data, fit, posterior = herds
+    # Unlike llf, criteria are of single trials, and so have no binomial coefficient.
+    least = -2 * (fit.llf - np.log(special.comb(data["size"], data["incidence"])).sum())
     # For a nearly normal posterior the mean deviance is the least one plus the parameters.
-    assert_allclose(posterior.criteria(unit="group")["mean_deviance"], -2 * fit.llf + 5, atol=1)
+    assert_allclose(posterior.criteria(unit="group")["mean_deviance"], least + 5, atol=1)
 
 
 def test_a_seed_fixes_the_effects_too(herds):
@@ -146,3 +149,22 @@ def test_a_mode_at_the_cap_of_a_prior_keeps_the_other_errors():
     mode = model.fit_regularized("huayanay2023")
     assert_allclose(mode.params["sd(id)"], 1)
     assert np.isnan(mode.bse).tolist() == [False, False, False, True]
+
+
+def test_group_criteria_are_the_same_for_counts_and_for_single_trials():
+    rng = np.random.default_rng(2)
+    unit, x = np.repeat(np.arange(12), 2), np.tile([0.0, 1.0], 12)
+    events = rng.binomial(5, 1 / (1 + np.exp(0.5 - x - rng.normal(size=12)[unit])))
+    counts = {"events": events, "others": 5 - events, "x": x, "unit": unit}
+    trials = {
+        "y": (np.arange(5) < events[:, None]).ravel(),
+        "x": x.repeat(5),
+        "unit": unit.repeat(5),
+    }
+    first, second = (
+        plg.PowerLinkGLMM.from_formula(f"{response} ~ x + (1 | unit)", data, "logit")
+        .fit_bayes(ess=400, rng=1)
+        .criteria("group")
+        for response, data in (("events + others", counts), ("y", trials))
+    )
+    assert_allclose(first, second, atol=0.5)

@@ -176,11 +176,14 @@ class MixedLikelihood(Likelihood):
 
     @np.errstate(all="ignore")
     def loglike_by_group(self, thetas: Array) -> Array:
-        """Return the log likelihood of each group under each vector, ``(m, groups)``."""
-        return np.vstack([*self._by_kinds(thetas)])[:, self._kind] + self._constants
+        """Return the log likelihood of each group's trials under each vector, ``(m, groups)``.
+
+        It has no binomial coefficients, so that counts and 0/1 rows give the same criteria.
+        """
+        return np.vstack([*self._by_kinds(thetas)])[:, self._kind]
 
     def loglikeobs(self, theta: Array) -> Array:
-        return self.loglike_by_group(theta[None])[0]
+        return self.loglike_by_group(theta[None])[0] + self._constants
 
     @np.errstate(all="ignore")
     def error(self, theta: Array) -> float:

@@ -35,11 +35,12 @@ class Lattice(NamedTuple):
     def __len__(self) -> int:
         return self.grid.shape[1]
 
-    def errors(self, sums: Array, ratio: Array) -> tuple[Array, Array]:
+    def errors(self, sums: Array, ratio: Array, bold: bool = False) -> tuple[Array, Array]:
         """Return the relative errors from the spacing and from the radius.
 
         The first axis of ``sums`` holds an integrand's values summed against each of the `probes`.
-        ``ratio`` comes from `decay`.
+        ``ratio`` comes from `decay`. Where the link is resolved, the error is taken as the square
+        of the gap or, if ``bold``, as twice its cube. For a normal density it is the fourth power.
         """
         q = len(self.grid) - 1
         shares = sums[1:] / sums[0]
@@ -49,7 +50,7 @@ class Lattice(NamedTuple):
         gap = np.maximum(np.abs(shares[2 + 2 * q :]).max(axis=0), np.sqrt(lower))
         # Continue the two outer shells as a geometric series.
         beyond = outer**2 / np.maximum(inner - outer, 0.05 * outer + 1e-300)
-        return gap * np.maximum(gap, ratio), beyond
+        return gap * np.maximum(2 * gap**2 if bold else gap, ratio), beyond
 
 
 @lru_cache(maxsize=64)

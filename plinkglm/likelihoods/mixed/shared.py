@@ -199,7 +199,7 @@ class SharedLattice:
     def _judge(self, mass: Array, rule: Lattice, ratio: Array) -> tuple[Array, Array, Array]:
         """Return the log integrals or NaN, and whether the rule was too coarse, or too short."""
         sums = (rule.probes.T @ mass.reshape(-1, len(rule)).T).reshape(-1, *mass.shape[:2])
-        spacing, radius = self._groups.weights @ np.array(rule.errors(sums, ratio))
+        spacing, radius = self._groups.weights @ np.array(rule.errors(sums, ratio, bold=True))
         coarse, short = spacing > _CANCELLING * self._tolerance, radius > self._tolerance / 2
         # Sums near underflow have lost their digits, and no other lattice would mend that.
         usable = sums[0].min(axis=0) > 1e-250

@@ -22,6 +22,12 @@ def blocks(length: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + size, length)) for start in range(0, length, size))
 
 
+def _take(values: Array, index: Index) -> Array:
+    """Index the first axis. `take` copies whole rows far faster, if they are contiguous."""
+    is_positions = isinstance(index, np.ndarray) and index.dtype.kind == "i"
+    return values.take(index, 0) if is_positions and values.flags.c_contiguous else values[index]
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
     """Checked, finite float arrays with one entry or one row per observation.
@@ -50,7 +56,7 @@ class Rows:
 
     def take(self, index: Index) -> Rows:
         """Return the rows that a slice, a mask or an array of positions selects."""
-        return Rows(**{name: rows[index] for name, rows in vars(self).items() if rows is not None})
+        return Rows(**{name: _take(v, index) for name, v in vars(self).items() if v is not None})
 
     @property
     def response(self) -> Array:

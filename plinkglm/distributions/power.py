@@ -51,6 +51,27 @@ def log_sf(baseline: Baseline, z: Array, alpha: Array | float) -> Array:
     return out
 
 
+def sum_log_cdf(baseline: Baseline, z: Array, alpha: Array, counts: Array) -> Array:
+    """Return ``log_cdf(...) @ counts``, for ``z`` ``(m, n)`` and ``alpha`` ``(m, 1)``."""
+    return baseline.minus_logcdf(z) @ counts * -alpha[:, 0]
+
+
+def sum_log_sf(baseline: Baseline, z: Array, alpha: Array, counts: Array) -> Array:
+    """Return ``log_sf(...) @ counts``, for ``z`` ``(m, n)`` and ``alpha`` ``(m, 1)``.
+
+    The plain ``log(-expm1(-u))`` is quicker, and right to 1e-16 in absolute terms. So only sums
+    that are close to zero, or that may hold an underflow, need `log_sf`.
+    """
+    terms = baseline.minus_logcdf(z)
+    terms *= -alpha
+    np.negative(np.expm1(terms, out=terms), out=terms)
+    underflows = not terms.min(initial=1.0) > _TINY
+    totals = np.log(terms, out=terms) @ counts
+    if underflows or not totals.max() < -0.01 * counts.sum():
+        return log_sf(baseline, z, alpha) @ counts
+    return totals
+
+
 def log_cdf_terms(baseline: Baseline, z: Array, alpha: Array | float, order: int = 2) -> Terms:
     """Return ``log F`` and its derivatives. At ``order=1`` the second ones are left empty."""
     value = baseline.minus_logcdf(z)
@@ -90,7 +111,23 @@ def log_sf_terms(baseline: Baseline, z: Array, alpha: Array | float, order: int 
     return Terms(value, slope, share, curvature, slope * u, share * u)
 
 
-_NO_SECOND_DERIVATIVES = (np.empty(0),) * 3
+def logit_terms(sign: float, baseline: Baseline, z: Array, alpha: float, order: int = 2) -> Terms:
+    """Return `log_cdf_terms` (``sign`` 1) or `log_sf_terms` (-1) for the logistic at alpha 1.
+
+    It takes a third of the work, and leaves the derivatives in ``a`` empty. Every binary fit
+    starts with a logit.
+    """
+    odds = np.exp(-z if sign > 0 else z)
+    if not odds.max(initial=0.0) < 1e150:
+        return (log_cdf_terms if sign > 0 else log_sf_terms)(baseline, z, alpha, order)
+    value, inverse = np.log1p(odds), -1 / (1 + odds)
+    odds *= inverse
+    curvature = -odds * inverse if order == 2 else _EMPTY
+    return Terms(-value, -odds if sign > 0 else odds, _EMPTY, curvature, _EMPTY, _EMPTY)
+
+
+_EMPTY = np.empty(0)
+_NO_SECOND_DERIVATIVES = (_EMPTY,) * 3
 
 
 @dataclass(frozen=True)

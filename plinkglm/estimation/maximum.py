@@ -86,7 +86,7 @@ def find_maximum(
 def _climb(likelihood: Likelihood, start: Array) -> Optimum:
     """Return the best maximum of a likelihood that has no alpha to profile."""
     if likelihood.unimodal:
-        return maximize(likelihood, start)
+        return maximize(likelihood, warm_start(likelihood, start))
     searched = likelihood.sketch(start) or likelihood
     optimum = escape(searched, maximize(searched, start, tolerance=ROUGH))
     starts = [optimum.theta] if searched is likelihood else [optimum.theta, start]

@@ -1,10 +1,12 @@
 """Newton's method with a line search, for smooth objectives that need not be concave."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+from scipy.linalg import lapack
 
 from plinkglm.arrays import Array
 from plinkglm.likelihoods.protocol import Derivatives
@@ -54,6 +56,12 @@ def newton_step(score: Array, hessian: Array, radius: float = np.inf) -> Array:
     """
     if not len(score):
         return score
+    # Near a peak that is Newton's own step, which Cholesky's method finds far sooner.
+    factor, step, failed = lapack.dposv(-hessian, score, lower=True)
+    if not failed and step.dot(step) < radius**2:
+        pivots = factor.diagonal().tolist()
+        if min(pivots) > 1e-4 * max(pivots):
+            return step
     curvature, directions = np.linalg.eigh(hessian)
     curvature, slope = np.abs(curvature), score @ directions
     floor = np.maximum(2e-16 * curvature.max() + 1e-300, np.abs(slope) / radius)
@@ -81,11 +89,12 @@ def maximize(
     lower, upper = np.full(len(start), -np.inf), np.full(len(start), np.inf)
     for position, ends in (bounds or {}).items():
         lower[position], upper[position] = ends
-    theta = np.clip(start, lower, upper)
+    theta = np.minimum(np.maximum(start, lower), upper)
     here = objective.derivatives(theta)
     converged, iteration, length = False, 0, 1.0
     resolution = resolution_of(objective)
-    while np.isfinite(here.value) and iteration < max_iterations:
+    has_walls = any(low < high for low, high in (bounds or {}).values())
+    while math.isfinite(here.value) and iteration < max_iterations:
         step = _feasible_step(here, theta, lower, upper)
         promise, size = here.score @ step, abs(here.value)
         converged = bool(promise <= max(tolerance * size, min(resolution, 0.1) ** 3))
@@ -96,9 +105,9 @@ def maximize(
             break
         iteration += 1
         # After a short step the next is likely to be short too.
-        room = _room(step, theta, lower, upper) if bounds else np.inf
+        room = _room(step, theta, lower, upper) if has_walls else np.inf
         length = min(4 * length, 1.0, room)
-        trial = np.clip(theta + length * step, lower, upper)
+        trial = np.minimum(np.maximum(theta + length * step, lower), upper)
         there = objective.derivatives(trial)
         if not there.value >= here.value + 1e-4 * length * promise - _ROUNDING * size:
             if promise <= resolution:
@@ -118,7 +127,7 @@ def maximize(
             if values.max() > there.value:
                 trial = further[values.argmax()]
                 there = objective.derivatives(trial)
-        if not np.isfinite(there.value):
+        if not math.isfinite(there.value):
             break
         # Rounding in the score can keep the promise above the tolerance for ever.
         converged = bool(promise <= _ROUNDING * size and there.value <= here.value)
@@ -133,8 +142,11 @@ def _past_saddle(
 ) -> Array | None:
     """Return a higher point if ``theta`` is only stationary, as a zero variance always is."""
     free = np.flatnonzero(lower < upper)
-    curvature, directions = np.linalg.eigh(here.hessian[free][:, free])
-    if not len(free) or curvature[-1] <= 1e-6 * abs(curvature[0]):
+    hessian = here.hessian.take(free, 0).take(free, 1)
+    if not len(free) or not lapack.dpotrf(-hessian, lower=True)[1]:
+        return None
+    curvature, directions = np.linalg.eigh(hessian)
+    if curvature[-1] <= 1e-6 * abs(curvature[0]):
         return None
     trials = np.tile(theta, (4, 1))
     trials[:, free] += np.outer([0.05, -0.05, 0.4, -0.4], directions[:, -1])
@@ -154,8 +166,8 @@ def _feasible_step(here: Derivatives, theta: Array, lower: Array, upper: Array) 
         return newton_step(here.score, here.hessian, radius)
     held = (at_lower & (here.score <= 0)) | (at_upper & (here.score >= 0))
     while True:
-        step, free = np.zeros_like(theta), ~held
-        step[free] = newton_step(here.score[free], here.hessian[free][:, free], radius)
+        step, (free,) = np.zeros(len(theta)), (~held).nonzero()
+        step[free] = newton_step(here.score[free], here.hessian.take(free, 0).take(free, 1), radius)
         blocked = (at_lower & (step < 0)) | (at_upper & (step > 0))
         if not blocked.any():
             return step

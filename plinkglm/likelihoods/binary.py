@@ -9,8 +9,10 @@ only swaps the sides.
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -48,11 +50,22 @@ class Cells(NamedTuple):
 
 
 class Side(NamedTuple):
-    """Some cells, with the functions that give their log probability and its derivatives."""
+    """Some cells, with the functions that give their log probability, its sum and derivatives."""
 
     cells: Cells
     value: Callable[..., Array]
+    total: Callable[..., Array]
     terms: Callable[..., Terms]
+
+
+_POWER = (
+    (power.log_cdf, power.sum_log_cdf, power.log_cdf_terms),
+    (power.log_sf, power.sum_log_sf, power.log_sf_terms),
+)
+_LOGIT = (
+    (power.log_cdf, power.sum_log_cdf, partial(power.logit_terms, 1.0)),
+    (power.log_sf, power.sum_log_sf, partial(power.logit_terms, -1.0)),
+)
 
 
 class BinaryLikelihood(Likelihood):
@@ -106,15 +119,18 @@ class BinaryLikelihood(Likelihood):
     @property
     def sides(self) -> tuple[Side, Side]:
         """The events and the non-events, each with its formula."""
-        formulas = [(power.log_cdf, power.log_cdf_terms), (power.log_sf, power.log_sf_terms)]
-        if self.regression.family.reverse:
-            formulas.reverse()
-        return Side(self.events, *formulas[0]), Side(self.nonevents, *formulas[1])
+        family = self.regression.family
+        is_logit = self.regression.fixed_alpha == 1 and isinstance(family.baseline, Logistic)
+        event, nonevent = (_LOGIT if is_logit else _POWER)[:: int(family.sign)]
+        return Side(self.events, *event), Side(self.nonevents, *nonevent)
 
     def _tiles(self, n_vectors: int) -> Iterator[tuple[Side, slice, Array, Array]]:
         """Yield a side, some of the vectors, and the features and counts of some of its cells."""
         for side in self.sides:
             features, counts = side.cells
+            if 0 < n_vectors * features.size <= BLOCK:
+                yield side, slice(None), features, counts
+                continue
             height = min(n_vectors, max(32, BLOCK // max(len(counts), 1)))
             width = min(BLOCK // max(height, 1), max(6 * BLOCK // len(features), 512))
             for cells in blocks(len(counts), width):
@@ -127,12 +143,13 @@ class BinaryLikelihood(Likelihood):
     @np.errstate(all="ignore")
     def loglike(self, thetas: Array) -> Array:
         regression, baseline = self.regression, self.regression.family.baseline
-        loadings = regression.loadings(thetas, regression.anchor(thetas))
         alpha = np.exp(regression.log_alpha(thetas))[:, None]
-        total = np.full(len(thetas), self._constant)
+        # A line search along the profile holds alpha, and the anchor of one alpha is remembered.
+        anchor = regression.anchor(thetas[:1] if (alpha == alpha[:1]).all() else thetas)
+        loadings, total = regression.loadings(thetas, anchor), np.full(len(thetas), self._constant)
         for side, vectors, features, counts in self._tiles(len(thetas)):
             z = regression.combine(loadings[vectors], features)
-            total[vectors] += side.value(baseline, z, alpha[vectors]) @ counts
+            total[vectors] += side.total(baseline, z, alpha[vectors], counts)
         return np.where(np.isfinite(total), total, -np.inf)
 
     @np.errstate(all="ignore")
@@ -161,35 +178,38 @@ class BinaryLikelihood(Likelihood):
         anchor, width = regression.anchor(theta[None]), len(regression.whitening)
         loadings = regression.loadings(theta[None], anchor)[0]
         alpha, free = np.exp(regression.log_alpha(theta[None])[0]), regression.fixed_alpha is None
+        size = len(loadings)
 
-        # First in the loadings and log alpha (the last entry), where z is linear.
-        value, score = self._constant, np.zeros(len(loadings) + 1)
-        hessian = np.zeros((len(score), len(score)))
+        # First in the loadings, where z is linear, and in log alpha.
+        value, by_alpha, by_alpha_twice = self._constant, 0.0, 0.0
+        score, mixed, hessian = np.zeros(size), np.zeros(size), np.zeros((size, size))
         for side, _, features, counts in self._tiles(1):
             terms = side.terms(baseline, loadings @ features, alpha)
-            value += terms.value @ counts
-            score[:-1] += features @ (terms.z * counts)
+            value += terms.value.dot(counts)
+            score += features @ (terms.z * counts)
             if baseline.log_concave:  # A symmetric product takes half of the arithmetic.
                 scaled = features * np.sqrt(np.abs(terms.zz * counts))
-                hessian[:-1, :-1] -= scaled @ scaled.T
+                hessian -= scaled.dot(scaled.T)
             else:
-                hessian[:-1, :-1] += (features * (terms.zz * counts)) @ features.T
+                hessian += (features * (terms.zz * counts)) @ features.T
             if free:
-                score[-1] += terms.a @ counts
-                hessian[-1, :-1] += features @ (terms.za * counts)
-                hessian[-1, -1] += terms.aa @ counts
-        hessian[:-1, -1] = hessian[-1, :-1]
+                by_alpha += terms.a.dot(counts)
+                by_alpha_twice += terms.aa.dot(counts)
+                mixed += features @ (terms.za * counts)
 
-        chain = np.eye(len(score), len(theta)) * anchor.unit[0]
+        unit = anchor.unit[0, 0]
         if free:
-            chain[:-1, -1], chain[-1, -1] = regression.loadings(theta[None], anchor, 1)[0], 1.0
-        hessian = chain.T @ hessian @ chain
-        if free:
-            hessian[-1, :-1] += anchor.unit[1] * score[:width]
-            hessian[:-1, -1] = hessian[-1, :-1]
-            hessian[-1, -1] += regression.loadings(theta[None], anchor, 2)[0] @ score[:-1]
-        valid = np.isfinite(value + hessian.sum())
-        return Derivatives(float(value) if valid else -np.inf, score @ chain, hessian)
+            first, second = (regression.loadings(theta[None], anchor, k)[0] for k in (1, 2))
+            pull, out = hessian.dot(first) + mixed, np.empty((width + 1, width + 1))
+            out[:-1, :-1] = unit * unit * hessian[:width, :width]
+            out[-1, :-1] = out[:-1, -1] = (unit * pull + anchor.unit[1, 0] * score)[:width]
+            out[-1, -1] = first.dot(pull + mixed) + second.dot(score) + by_alpha_twice
+            score = np.concatenate([unit * score[:width], [first.dot(score) + by_alpha]])
+        else:
+            score, out = unit * score[:width], unit * unit * hessian[:width, :width]
+        return Derivatives(
+            float(value) if math.isfinite(value + out.sum()) else -np.inf, score, out
+        )
 
     def score_obs(self, theta: Array) -> Array:
         scores = np.empty((len(self.rows), len(theta)))
@@ -210,7 +230,8 @@ class BinaryLikelihood(Likelihood):
             present = np.flatnonzero(counts)
             terms = side.terms(regression.family.baseline, z[present], alpha, order=1)
             by_z[present] += counts[present] * terms.z
-            by_log_alpha[present] += counts[present] * terms.a
+            if regression.profiled is not None:
+                by_log_alpha[present] += counts[present] * terms.a
         scores *= by_z[:, None]
         if regression.profiled is not None:
             scores[:, regression.profiled] += by_log_alpha

@@ -26,6 +26,24 @@ from plinkglm.likelihoods.protocol import Block, Expansion, Regression
 from plinkglm.likelihoods.whitening import Whitening
 
 
+class _PowerOutcomes(BinomialOutcomes):
+    """Computes each log probability when it is first needed: a prediction needs only one."""
+
+    def __init__(self, rows: Rows, family: PowerFamily, z: Array, alpha: Array | float) -> None:
+        self.rows, self._arguments = rows, (family.baseline, z, alpha)
+        self._event, self._nonevent = (log_cdf, log_sf)[:: int(family.sign)]
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def log_event(self) -> Array:  # type: ignore[override]
+        return self._event(*self._arguments)
+
+    @cached_property
+    @np.errstate(all="ignore")
+    def log_nonevent(self) -> Array:  # type: ignore[override]
+        return self._nonevent(*self._arguments)
+
+
 @dataclass(frozen=True, eq=False)
 class BinaryRegression(Regression):
     """A link, and what it takes from the training data to define the working coordinates."""
@@ -131,11 +149,9 @@ class BinaryRegression(Regression):
         anchor = self.anchor(thetas)
         return (self.argument(thetas, rows) - anchor.shift[0, :, None]) / anchor.stretch[0, :, None]
 
-    @np.errstate(all="ignore")
     def outcomes_at(self, z: Array, alpha: Array | float, rows: Rows) -> BinomialOutcomes:
         """Return the rows' distributions, given the baseline's argument."""
-        below, above = (side(self.family.baseline, z, alpha) for side in (log_cdf, log_sf))
-        return BinomialOutcomes(rows, *((above, below) if self.family.reverse else (below, above)))
+        return _PowerOutcomes(rows, self.family, z, alpha)
 
     @np.errstate(over="ignore")
     def outcomes(self, thetas: Array, rows: Rows, effects: Array | None = None) -> BinomialOutcomes:

@@ -252,7 +252,8 @@ class HeteroskedasticLikelihood(BinaryLikelihood):
             terms = side.terms(baseline, scaled + loadings[vectors, -1:], alpha[vectors], order=1)
             pull = terms.z * counts
             total[vectors] += terms.value @ counts
-            by_log_alpha[vectors] += terms.a @ counts
+            if regression.profiled is not None:
+                by_log_alpha[vectors] += terms.a @ counts
             by_loading[vectors, :plain] += (pull * inverse_scale) @ features[:plain].T
             by_loading[vectors, plain:-1] += (pull * scaled) @ features[plain:].T
             by_loading[vectors, -1] += terms.z @ counts

@@ -14,6 +14,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -70,7 +71,7 @@ class Regression(ABC):
         """The number of parameters."""
         return self.blocks[-1].span.stop
 
-    @property
+    @cached_property
     def profiled(self) -> int | None:
         """The position of ``log alpha``, the same in ``theta`` and in the parameters, if free."""
         return next((block.span.start for block in self.blocks if block.role == "log_alpha"), None)

@@ -134,8 +134,11 @@ def _moments(design: Array, weights: Array) -> tuple[Array, Array]:
     median = sample[len(sample) // 2]
     first, second = np.zeros_like(median), np.zeros((len(median), len(median)))
     equal = weights.min() == weights.max()
-    for rows in row_blocks(design):
-        deviation = design[rows] - median
+    runs = row_blocks(design)
+    # In the design's own layout, so that NumPy subtracts it in one long loop.
+    medians = np.full_like(design[runs[0]], median, dtype=float)
+    for rows in runs:
+        deviation = design[rows] - medians[: rows.stop - rows.start]
         first += weights[rows] @ deviation
         if not equal:
             deviation *= np.sqrt(weights[rows, None])
@@ -156,7 +159,8 @@ def _inverse_root(
 ) -> tuple[Array, Array]:
     """Return ``R**(-1/2)`` and the redundant directions, leaving the constant's column alone."""
     rest = np.flatnonzero(np.arange(len(mean)) != constant)
-    values, vectors = np.linalg.eigh((covariance / np.outer(scale, scale))[np.ix_(rest, rest)])
+    square = rest[:, None], rest
+    values, vectors = np.linalg.eigh((covariance / scale / scale[:, None])[square])
     spread = np.sqrt(np.maximum(values, 0.0))
     if spread.min(initial=1.0) < 1e-5:
         # The covariance has squared the condition number: a cubic in the year looks redundant.
@@ -169,7 +173,7 @@ def _inverse_root(
     rounding = 16 * _EPS * np.abs(mean / scale)[rest] @ np.abs(vectors)
     null = spread <= _REDUNDANT + rounding
     root, redundant = np.eye(len(mean)), np.zeros((len(mean), null.sum()))
-    root[np.ix_(rest, rest)] = vectors / np.where(null, 1.0, spread) @ vectors.T
+    root[square] = vectors / np.where(null, 1.0, spread) @ vectors.T
     redundant[rest] = np.where(np.abs(vectors[:, null]) > 1e-7, vectors[:, null], 0.0)
     return root, redundant
 

@@ -12,7 +12,7 @@ from plinkglm.arrays import Array
 from plinkglm.distributions.baselines import Gumbel
 from plinkglm.estimation.firth import MAX_ROUNDS, reduce_bias
 from plinkglm.estimation.maximum import Maximum, find_maximum, warm_start
-from plinkglm.estimation.newton import EXACT, ROUGH, Optimum, maximize
+from plinkglm.estimation.newton import Optimum, maximize, newton_step
 from plinkglm.estimation.separation import proves_overlap, separating_columns
 from plinkglm.exceptions import IdentificationError, InputError, PerfectSeparationError
 from plinkglm.likelihoods.anchor import representable_alphas
@@ -23,6 +23,9 @@ from plinkglm.models.base import Model, listed, reported
 from plinkglm.models.binary_results import FIRTH, BinaryResults
 from plinkglm.models.fitting import check_maxiter, read_start, run_fit, steered
 from plinkglm.models.summary import Fact
+
+#: The share of its log likelihood that a logit may leave unclaimed, if it is only a start.
+_LOOSE = 5e-3
 
 
 class BinaryModel(Model):
@@ -194,13 +197,18 @@ class BinaryModel(Model):
         """Fit the plain logit, and refuse data that are separated."""
         logit = self._plain.as_logit()
         whitening = logit.regression.whitening
-        tolerance = EXACT if self.link.name == "logit" else ROUGH
-        start = warm_start(logit, logit.start())
-        optimum = maximize(logit, start, tolerance=tolerance, max_iterations=25)
         designs = (
             logit.events.features[: len(whitening)],
             logit.nonevents.features[: len(whitening)],
         )
+        start = warm_start(logit, logit.start())
+        if self.link.name != "logit":
+            # Other links need only a start and the proof, which a loose fit mostly gives.
+            loose = maximize(logit, start, tolerance=_LOOSE, max_iterations=25)
+            if proves_overlap(loose, *designs):
+                return replace(loose, theta=loose.theta + newton_step(loose.score, loose.hessian))
+            start = loose.theta
+        optimum = maximize(logit, start, max_iterations=25)
         if not proves_overlap(optimum, *designs):
             shares = whitening.matrix * whitening.scale[:, None]
             if np.count_nonzero(whitening.ones) == 1:

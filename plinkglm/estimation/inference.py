@@ -48,12 +48,12 @@ def profile_interval(
     quantity's range over these ellipsoids. It needs no curvature in alpha, so it holds at a bound.
     ``cov_at`` gives each ellipsoid's shape, and ``design_effect`` divides the deviance.
     """
-    points = profile.within(z**2 * design_effect)
+    points, top = profile.within(z**2 * design_effect), profile.top
     pieces = [
         delta_interval(
             expand(point.theta),
             cov_at(point),
-            np.sqrt(np.clip(z**2 - 2 * (points[0].value - point.value) / design_effect, 0.0, z**2)),
+            np.sqrt(np.clip(z**2 - 2 * (top - point.value) / design_effect, 0.0, z**2)),
         )
         for point in points
     ]

@@ -5,6 +5,7 @@ The profile often has several local maxima, or rises all the way to a bound, so 
 neighbour, and `Profile.peaks` says where a joint climb is worth making.
 """
 
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -18,6 +19,9 @@ from plinkglm.estimation.restarts import GAIN, Landscape, escape
 STEP = 0.7
 #: Nodes this far below the best are not worth restarting.
 _CONTENDING = 15.0
+#: A spike is high enough to put a broader maximum outside the 95% interval, and yet holds less
+#: than a twentieth of its likelihood. Both are differences of logs.
+_SPIKE_HEIGHT, _SPIKE_SHARE = 1.92, 3.0
 
 
 class Profile:
@@ -41,6 +45,35 @@ class Profile:
     def best(self) -> Optimum:
         """The highest point so far."""
         return max(self.points.values(), key=lambda point: point.value)
+
+    @cached_property
+    def spike(self) -> float:
+        """How far the best point rises above the broadest maximum if it is a spike, or else 0.
+
+        A heavy-tailed link with a small alpha is nearly a step, which can cut off a few rows that
+        share an outcome by chance. That gains far more than the chi-squared law allows, but only
+        in a tiny region of the coefficients. Laplace's approximation of the likelihood's integral
+        over them tells such a maximum from one that the data support.
+        """
+        if self.landscape.unimodal:
+            return 0.0
+        best, broad = self.best, max(self.points.values(), key=self._log_integral)
+        height = best.value - broad.value
+        is_narrow = self._log_integral(broad) > self._log_integral(best) + _SPIKE_SHARE
+        return float(height) if height > _SPIKE_HEIGHT and is_narrow else 0.0
+
+    def _log_integral(self, point: Optimum) -> float:
+        rest = np.arange(len(point.theta)) != self.index
+        try:
+            root = np.linalg.cholesky(-point.hessian[rest][:, rest])
+        except np.linalg.LinAlgError:
+            return -np.inf
+        return float(np.fmax(point.value - np.log(np.diag(root)).sum(), -np.inf))
+
+    @property
+    def top(self) -> float:
+        """The height from which deviances are measured: the maximum, less any `spike`."""
+        return self.best.value - self.spike
 
     def add(self, point: Optimum) -> Optimum:
         """Record a conditional maximum, and return the best one known at its alpha."""
@@ -161,7 +194,7 @@ class Profile:
         """
         for bound in set(self.bounds) - set(self.points):
             self.at(bound)
-        top = self.best.value
+        top = self.top
 
         def excess(log_alpha: float) -> float:
             # The root of the deviance is close to linear, so the search takes few steps.

@@ -91,7 +91,7 @@ class BinaryResults(Results):
         null = profile.at(float(np.clip(node, *profile.bounds)))
         null = escape(profile.landscape, null, {profile.index: (node, node)})
         direction = np.eye(len(self.params))[[profile.index]]
-        return self._ratio(self._maximum.optimum.value, null.value, direction)
+        return self._ratio(self._maximum.optimum.value - profile.spike, null.value, direction)
 
     def shape_diagnostics(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return alpha and the link's octile skewness and kurtosis, with profile intervals.
@@ -251,9 +251,21 @@ class BinaryResults(Results):
         return [*sections, Section("Link shape (profile intervals)", shape)]
 
     def _doubts(self) -> list[tuple[str, type[Warning]]]:
+        profile = self._maximum.profile
+        if profile is None or not profile.spike:
+            return super()._doubts() + self._bound_doubts()
+        message = (
+            f"The maximum, at alpha = {self.alpha:.4g}, is a narrow spike: the link acts as a step "
+            "that cuts off a few rows, as it can by chance. Alpha's interval and test discount "
+            f"it, but llf may be {profile.spike:.1f} too high, and the estimates poor. "
+            "Use fit_bayes(), or a link with lighter tails."
+        )
+        return [*super()._doubts(), (message, BoundaryWarning), *self._bound_doubts()]
+
+    def _bound_doubts(self) -> list[tuple[str, type[Warning]]]:
         if not self.alpha_at_bound:
             flat = f"These data say nothing of alpha, so the fit holds it at {self.alpha:.4g}."
-            return super()._doubts() + [(flat, BoundaryWarning)] * self._maximum.is_flat
+            return [(flat, BoundaryWarning)] * self._maximum.is_flat
         upper = self._maximum.bound_side > 0
         side = "upper" if upper else "lower"
         if self._priors:
@@ -268,4 +280,4 @@ class BinaryResults(Results):
             f" The coefficients{errors} are conditional on this alpha; logit_scale_params,"
             " predictions and marginal effects are easier to read."
         )
-        return [*super()._doubts(), (message, BoundaryWarning)]
+        return [(message, BoundaryWarning)]

@@ -63,7 +63,8 @@ class AlphaProfile:
         """Return the ``1 - alpha`` likelihood-ratio interval of the power.
 
         An end that the data do not close within `bounds` is 0 or ``inf``. If the profile has
-        several peaks, the interval spans all that are high enough.
+        several peaks, the interval spans all that are high enough. If the highest is a spike,
+        which a Cauchy link can find in noise, heights are measured from the broad peak.
         """
         check_level(alpha)
         ends = np.array(self._profile.interval(stats.chi2.isf(alpha, 1) * self.design_effect))
@@ -79,7 +80,7 @@ class AlphaProfile:
         points = [best, *map(profile.at, outwards)]
         llf = pd.Series({point.theta[profile.index]: point.value for point in points}).sort_index()
         columns: dict[str, Any] = {"alpha": np.exp(llf.index), "llf": llf}
-        deviance = 2 * (best.value - llf) / self.design_effect
+        deviance = 2 * (profile.top - llf).clip(lower=0) / self.design_effect
         return pd.DataFrame(columns | {"deviance": deviance}).reset_index(drop=True)
 
     def plot(self, alpha: float = 0.05, ax: Axes | None = None) -> Axes:

@@ -8,13 +8,15 @@ import _panel
 import numpy as np
 import pandas as pd
 from _example import Example
-from scipy import optimize, special
+from scipy import optimize
 
 import plinkglm as plg
 from plinkglm import studies
 
-ROWS, EVENT_RATE, LENGTH, SUBJECTS, ESS = 2000, 0.2, 1.5, 100, 1000
-NODES, WEIGHTS = special.roots_hermitenorm(200)
+ROWS, EVENT_RATE, LENGTH, SUBJECTS, ESS = 2000, 0.2, 1.5, 100, 500
+# An even grid, because Gauss-Hermite nodes step over the sharp bend of a Cauchy link.
+NODES = np.linspace(-7, 7, 1401)
+WEIGHTS = np.exp(-(NODES**2) / 2)
 
 
 def normal_mean(function, center, sd):
@@ -22,24 +24,27 @@ def normal_mean(function, center, sd):
     return np.mean(function(np.add.outer(center, sd * NODES)) @ WEIGHTS) / WEIGHTS.sum()
 
 
-def predictor(x, link):
+def predictor(x, link, scale):
     """Return the true linear predictor, and the slope that all covariates share."""
+    length = LENGTH
+    if scale == "logit":
+        length *= EVENT_RATE * (1 - EVENT_RATE) / link.inverse_deriv(link(EVENT_RATE))
     intercept = optimize.brentq(
-        lambda center: normal_mean(link.inverse, center, LENGTH) - EVENT_RATE, -50, 50
+        lambda center: normal_mean(link.inverse, center, length) - EVENT_RATE, -1e6, 1e6
     )
-    slope = LENGTH / np.sqrt(x.shape[1])
+    slope = length / np.sqrt(x.shape[1])
     return intercept + slope * x.sum(axis=1), slope
 
 
-def generate(rng, link, alpha, coefficients):
+def generate(rng, scale, link, alpha, coefficients):
     x, true = rng.normal(size=(ROWS, coefficients - 1)), plg.links.get_link(link, alpha)
-    y = rng.binomial(1, true.inverse(predictor(x, true)[0]))
+    y = rng.binomial(1, true.inverse(predictor(x, true, scale)[0]))
     return pd.DataFrame(x).add_prefix("x").assign(y=y)
 
 
-def truth(data, link, alpha):
+def truth(data, scale, link, alpha):
     x, true = data.drop(columns="y"), plg.links.get_link(link, alpha)
-    eta, slope = predictor(x.to_numpy(), true)
+    eta, slope = predictor(x.to_numpy(), true, scale)
     return {"alpha": alpha} | {f"AME({name})": slope * true.inverse_deriv(eta).mean() for name in x}
 
 
@@ -103,6 +108,7 @@ def run(example, build, generate, truth, scenarios, suffix=""):
 if __name__ == "__main__":
     example = Example(__doc__, replications=200)
     cells = {
+        "scale": ["link"],  # Or "logit", for slopes of that length on the logit scale.
         "link": ["PL"] if example.quick else ["PL", "RPL", "PN", "RPN", "PC", "RPC"],
         "alpha": [0.4, 3],
         "coefficients": [2, 10],

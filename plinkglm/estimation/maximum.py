@@ -79,7 +79,7 @@ def find_maximum(
     else:
         scout = Profile(sketch, index, log_alpha_bounds)
         scout.walk(start)
-        _polish_scouted(profile, scout, start)
+        _polish_scouted(profile, scout, start, sketch.ranks_maxima)
     return Maximum(_settle(profile), profile)
 
 
@@ -105,7 +105,7 @@ def _polish_peaks(profile: Profile) -> None:
             polished.append(optimum.theta[profile.index])
 
 
-def _polish_scouted(profile: Profile, scout: Profile, start: Array) -> None:
+def _polish_scouted(profile: Profile, scout: Profile, start: Array, is_ranked: bool) -> None:
     """Climb on all rows from the peaks that a sketch shows, from ``alpha = 1`` and the bounds."""
     likelihood, index = profile.landscape, profile.index
 
@@ -116,7 +116,9 @@ def _polish_scouted(profile: Profile, scout: Profile, start: Array) -> None:
         return starts[likelihood.loglike(starts).argmax()]
 
     best, tried = -np.inf, [-np.inf]
-    for _, theta, _ in scout.peaks():
+    for height, theta, _ in scout.peaks():
+        if is_ranked and height < best - _OUTCLASSED:
+            break
         if np.abs(theta[index] - np.array(tried)).min() > 1.0:
             optimum = maximize(likelihood, safest(theta), {index: profile.bounds}, to_beat=best)
             best = max(best, profile.add(optimum).value)

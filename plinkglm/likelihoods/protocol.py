@@ -123,6 +123,8 @@ class Likelihood(ABC):
     rows: Rows
     #: False if there can be several local maxima at one alpha.
     unimodal = True
+    #: True for a `sketch` that keeps every row, and so ranks distant maxima rightly.
+    ranks_maxima = False
     #: Smaller gains cannot be told from the error of a numerical integral.
     resolution = 0.0
 

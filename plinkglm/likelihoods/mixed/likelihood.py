@@ -311,7 +311,8 @@ class MixedLikelihood(Likelihood):
         rough = self.changed(tolerance=max(self.tolerance, ROUGH_TOLERANCE))
         if len(groups) < 3 * wanted:
             pays = self.regression.covariance.dimension > 1 or not self.unimodal
-            return rough if pays and self.tolerance < ROUGH_TOLERANCE else None
+            is_rougher = self.tolerance < ROUGH_TOLERANCE
+            return rough.changed(ranks_maxima=True) if pays and is_rougher else None
         # Sample in proportion to a group's pull on the score, and weight by the inverse.
         with np.errstate(all="ignore"):
             pull = np.nan_to_num(np.linalg.norm(rough._scores_by_kind(theta[None])[1][0], axis=1))

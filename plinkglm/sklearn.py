@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from plinkglm.arguments import check_choice
 from plinkglm.arrays import Array, Rows
 from plinkglm.bayes.priors import Priors
 from plinkglm.exceptions import (
@@ -144,8 +145,7 @@ class PowerLinkClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def _check_parameters(self) -> None:
-        if self.method not in _METHODS:
-            raise InputError(f"method must be one of {_METHODS}, but it is {self.method!r}.")
+        check_choice(self.method, "method", _METHODS)
         if self.method == "ml" and self.priors is not None:
             raise InputError("method='ml' takes no priors. Use method='regularized' or 'bayes'.")
         if not isinstance(self.fit_intercept, bool | np.bool_):

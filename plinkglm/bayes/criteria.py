@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from plinkglm.arguments import check_choice
 from plinkglm.arrays import Array, Rows, blocks
 from plinkglm.bayes.pointwise import Draws, distinct_observations, log_mean_exp
 from plinkglm.bayes.psis import leave_one_out
@@ -80,8 +81,7 @@ def information_criteria(
         By default a unit is one Bernoulli trial or one continuous value. ``"group"`` integrates
         the random effects out, and so judges the prediction of a new group.
     """
-    if unit not in (None, "observation", "group"):
-        raise InputError(f"unit must be 'observation' or 'group', but it is {unit!r}.")
+    check_unit(unit)
     if len(thetas) < _FEWEST_FOR_A_TAIL:
         raise InputError(
             f"The criteria need at least {_FEWEST_FOR_A_TAIL} draws, but there are {len(thetas)}. "
@@ -112,6 +112,12 @@ def information_criteria(
         "max_pareto_k": pareto_k.max(),
     }
     return Criteria(pd.Series(table), elpd, pareto_k, count, source)
+
+
+def check_unit(unit: str | None) -> None:
+    """Refuse anything but the units that the criteria can count."""
+    if unit is not None:
+        check_choice(unit, "unit", ("observation", "group"))
 
 
 def loo_difference(first: Criteria, second: Criteria) -> tuple[float, float]:

@@ -1,12 +1,12 @@
 """The priors that users choose, and how they become a log prior on the working coordinates."""
 
-import difflib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 
+from plinkglm.arguments import suggestion
 from plinkglm.arrays import Array
 from plinkglm.bayes.densities import (
     Density,
@@ -184,8 +184,7 @@ def _check_names(priors: Priors, regression: Regression, names: list[str]) -> No
     known = [name for block in blocks for name in names[block.span]]
     for name in priors.coef if isinstance(priors.coef, Mapping) else ():
         if name not in known:
-            close = difflib.get_close_matches(str(name), known, n=1)
-            advice = f" Did you mean {close[0]!r}?" if close else ""
+            advice = suggestion(name, known)
             if name in ("alpha", "log_alpha"):
                 advice = " For alpha, use Priors(log_alpha=...)."
             raise InputError(

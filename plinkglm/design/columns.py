@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from plinkglm.arguments import listing
 from plinkglm.arrays import Array
 from plinkglm.design.text import conversion, refuse_gaps
 from plinkglm.exceptions import InputError
@@ -177,13 +177,6 @@ def known_codes(column: Column, known: list[Any], name: str) -> Array:
             f"Its levels are {listing(known)}. Recode or drop those rows."
         )
     return codes if np.array_equal(positions, np.arange(len(found))) else positions[codes]
-
-
-def listing(values: Iterable[Any], limit: int = 8) -> str:
-    """Show the first few values, for a message."""
-    values = list(values)
-    rest = f" and {len(values) - limit:,} more" if len(values) > limit else ""
-    return ", ".join(map(repr, values[:limit])) + rest
 
 
 def as_numbers(column: Column, name: str) -> Array:

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from plinkglm.arguments import listing
 from plinkglm.arrays import Array
-from plinkglm.design.columns import Column, listing, refuse_missing_ids
+from plinkglm.design.columns import Column, refuse_missing_ids
 from plinkglm.design.expression import Expression, Value
 from plinkglm.design.formula import Formula, RandomTerms, parse, parse_submodel
 from plinkglm.design.inputs import Inputs

@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from plinkglm.arguments import listing
 from plinkglm.arrays import Array
 from plinkglm.design.columns import (
     Column,
     as_numbers,
     factorize,
     level_text,
-    listing,
     plain_level,
     refuse,
     refuse_infinite,

@@ -10,13 +10,13 @@ import joblib
 import numpy as np
 import pandas as pd
 
+from plinkglm.arguments import listing
 from plinkglm.arrays import Array, Rows
 from plinkglm.design.columns import (
     Column,
     as_numbers,
     factorize,
     level_text,
-    listing,
     match_levels,
     plain_level,
     refuse_infinite,

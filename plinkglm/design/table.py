@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from plinkglm.arguments import listing
 from plinkglm.arrays import Array
-from plinkglm.design.columns import Column, as_numbers, clean, listing, nonfinite_rows
+from plinkglm.design.columns import Column, as_numbers, clean, nonfinite_rows
 from plinkglm.design.formula import explained
 from plinkglm.design.text import spelling
 from plinkglm.exceptions import InputError

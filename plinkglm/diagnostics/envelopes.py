@@ -13,7 +13,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,6 +20,7 @@ import pandas as pd
 from scipy import special
 
 from plinkglm import plots
+from plinkglm.arguments import check_coverage
 from plinkglm.arrays import Array, Rows
 from plinkglm.bayes.pointwise import Draws
 from plinkglm.diagnostics.residuals import observations, quantile_residuals, written_out
@@ -98,8 +98,7 @@ class Options:
     def count(self, affordable: int) -> int:
         """Check the options, and return the number of simulations."""
         level, asked = self.level, self.simulations
-        if not isinstance(level, Real) or not 0 < level <= 1 - 1 / _MOST:
-            raise InputError(f"level must lie between 0 and 1, such as 0.95, but it is {level!r}.")
+        check_coverage(level, most=1 - 1 / _MOST)
         needed = max(int(np.ceil(1 / (1 - self.level) - 1e-9)) - 1, 2)
         if asked is None:
             return max(min(affordable, _USUAL), _FEWEST, needed)

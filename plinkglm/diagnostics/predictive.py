@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from numbers import Integral
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from plinkglm import plots
+from plinkglm.arguments import one_or_several, read_count
 from plinkglm.arrays import BLOCK, Array, Rows, blocks
 from plinkglm.bayes.pointwise import Draws
 from plinkglm.diagnostics.envelopes import require_random_sample
@@ -83,11 +83,7 @@ def replication_count(asked: int | None, rows: Rows) -> int:
     """Check the number of replications, or choose one."""
     if asked is None:
         return int(np.clip(_AFFORDABLE // rows.weights.sum(), _FEWEST, _USUAL))
-    if not isinstance(asked, Integral) or not 1 <= asked <= _MOST:
-        raise InputError(
-            f"replications must be a whole number from 1 to {_MOST:,}, but it is {asked!r}."
-        )
-    return int(asked)
+    return read_count(asked, "replications", most=_MOST)
 
 
 def predictive_check(
@@ -121,9 +117,8 @@ def _by_name(statistics: Statistics) -> dict[str, Callable[[Array], float]]:
     if isinstance(statistics, Mapping):
         named = dict(statistics)
     else:
-        several = isinstance(statistics, Iterable) and not isinstance(statistics, str)
         named = {}
-        for statistic in statistics if several else [statistics]:  # type: ignore[union-attr]
+        for statistic in one_or_several(statistics):
             name = statistic if isinstance(statistic, str) else getattr(statistic, "__name__", "")
             unusable = name in named or name in ("", "<lambda>")
             named[f"statistic_{len(named) + 1}" if unusable else name] = statistic

@@ -1,10 +1,10 @@
 """From whatever a user passes as ``link=`` to a `PowerLink`."""
 
-import difflib
 import re
 
 from statsmodels.genmod.families import links as sm_links
 
+from plinkglm.arguments import suggestion
 from plinkglm.exceptions import InputError
 from plinkglm.links import catalog
 from plinkglm.links.base import PowerLink
@@ -85,6 +85,5 @@ def get_link(link: object, alpha: float | None = None) -> PowerLink:
 def _named(name: str) -> type[PowerLink]:
     if _key(name) in _BY_KEY:
         return _BY_KEY[_key(name)]
-    close = difflib.get_close_matches(name.lower(), LINKS, n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
+    hint = suggestion(name.lower(), LINKS)
     raise InputError(f"There is no link named {name!r}.{hint} The links are {', '.join(LINKS)}.")

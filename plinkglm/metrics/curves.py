@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from statsmodels.stats.proportion import proportion_confint
 
-from plinkglm.exceptions import InputError
+from plinkglm.arguments import one_or_several, read_count
 from plinkglm.metrics.confusion import FORMULAS, METRICS, metric_name
 from plinkglm.metrics.ranking import Ranking
 
@@ -38,7 +38,7 @@ def threshold_curve(
     >>> threshold_curve([0, 1, 0, 1], [0.1, 0.3, 0.5, 0.7], "ACC")["ACC"].tolist()
     [0.5, 0.75, 0.5, 0.75]
     """
-    names = map(metric_name, [metrics] if isinstance(metrics, str) else metrics)
+    names = map(metric_name, one_or_several(metrics))
     thresholds, cells = Ranking(y, p, weights).at_every_threshold()
     columns = {name: FORMULAS[name](cells) for name in names}
     return pd.DataFrame({"threshold": thresholds, **columns}).iloc[:-1]
@@ -118,8 +118,7 @@ def calibration_curve(
     >>> calibration_curve([0, 0, 0, 1], [0.1, 0.3, 0.5, 0.7], bins=2)["observed"].tolist()
     [0.0, 0.5]
     """
-    if not isinstance(bins, int | np.integer) or bins < 1:
-        raise InputError(f"bins must be a positive whole number, but it is {bins!r}.")
+    bins = read_count(bins, "bins")
     ranking = Ranking(y, p, weights)
     thresholds, cells = ranking.at_every_threshold()
     events, below = np.diff(cells.fn), cells.fn + cells.tn

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from statsmodels.base.model import LikelihoodModel
 
+from plinkglm.arguments import check_choice, conjoined
 from plinkglm.arrays import Array, Rows
 from plinkglm.bayes.priors import Priors, build_prior
 from plinkglm.bayes.regularized import mode_with_profile
@@ -29,7 +30,7 @@ from plinkglm.models.results import Results
 from plinkglm.models.saving import Pickled
 from plinkglm.models.saving.models import register
 from plinkglm.models.summary import Fact, Section
-from plinkglm.parallel import Seed
+from plinkglm.parallel import Seed, blas_threads_for
 
 AnyFit = TypeVar("AnyFit", Results, Posterior)
 
@@ -60,7 +61,8 @@ class Model(Pickled, LikelihoodModel, ABC):
             inputs = replace(inputs, rows=replace(inputs.rows, sampling_weights=survey))
         rows = inputs.rows
         self._adopt(inputs, rows, options)
-        self.likelihood = self._build_likelihood()
+        with blas_threads_for(*rows.exog.shape):
+            self.likelihood = self._build_likelihood()
         self._name_parameters(self.likelihood.regression)
         repeats = np.ones(len(rows)) if rows.freq_weights is None else rows.freq_weights
         self.nobs, self.n_units = len(rows), float(repeats @ rows.sizes)
@@ -147,7 +149,7 @@ class Model(Pickled, LikelihoodModel, ABC):
             if block.whitening is not None and (columns := block.whitening.redundant_columns()):
                 names = [self.param_names[block.span][column] for column in columns]
                 raise IdentificationError(
-                    f"The design is redundant: {listed(names)} "
+                    f"The design is redundant: {conjoined(names)} "
                     + ("are linearly dependent" if len(names) > 1 else "never varies")
                     + ", so the coefficients have no unique estimate. Drop a column, or use "
                     "fit_regularized() or fit_bayes(), whose priors settle them."
@@ -169,8 +171,8 @@ class Model(Pickled, LikelihoodModel, ABC):
         params = np.asarray(params, dtype=float)
         if params.shape != (len(self.param_names),):
             raise InputError(
-                f"params must hold {len(self.param_names)} values, for {listed(self.param_names)}, "
-                f"but its shape is {params.shape}."
+                f"params must hold {len(self.param_names)} values, for "
+                f"{conjoined(self.param_names)}, but its shape is {params.shape}."
             )
         return self._literal.regression.from_params(params[None])[0]
 
@@ -233,8 +235,7 @@ class Model(Pickled, LikelihoodModel, ABC):
         regression = regression or self.regression
         if which == "linear":
             return differenced(lambda thetas: regression.linear(thetas, rows))
-        if which != "mean":
-            raise InputError(f"which must be 'mean' or 'linear', but it is {which!r}.")
+        check_choice(which, "which", ("mean", "linear"))
         return Quantity(
             lambda thetas: regression.outcomes(thetas, rows, effects).mean,
             lambda theta: regression.expand_mean(theta, rows),
@@ -301,8 +302,9 @@ class Model(Pickled, LikelihoodModel, ABC):
             As in `fit_bayes`.
         """
         prior = self._penalty(priors)
-        maximum = mode_with_profile(self.likelihood, prior)
-        llf = self.likelihood.loglike(maximum.optimum.theta[None])[0]
+        with blas_threads_for(*self.inputs.rows.exog.shape):
+            maximum = mode_with_profile(self.likelihood, prior)
+            llf = self.likelihood.loglike(maximum.optimum.theta[None])[0]
         about = {"method": "Posterior mode", "llf": llf, "priors": tuple(prior.description)}
         return reported(self._results_class(self, maximum, **about))
 
@@ -349,10 +351,3 @@ def reported(fit: AnyFit) -> AnyFit:
     for message, category in fit._doubts():
         warn(message, category)
     return fit
-
-
-def listed(names: list[str]) -> str:
-    """Quote some names for a message, leaving out all but the first few of many."""
-    shown = [repr(name) for name in names[:8]]
-    last = f"{len(names) - 8} more" if len(names) > 8 else shown.pop()
-    return f"{', '.join(shown)} and {last}" if shown else last

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from plinkglm.arguments import conjoined
 from plinkglm.arrays import Array
 from plinkglm.distributions.baselines import Gumbel
 from plinkglm.estimation.firth import MAX_ROUNDS, reduce_bias
@@ -19,7 +20,7 @@ from plinkglm.likelihoods.anchor import representable_alphas
 from plinkglm.likelihoods.binary import BinaryLikelihood
 from plinkglm.likelihoods.patterns import count_patterns
 from plinkglm.links import PowerLink
-from plinkglm.models.base import Model, listed, reported
+from plinkglm.models.base import Model, reported
 from plinkglm.models.binary_results import FIRTH, BinaryResults
 from plinkglm.models.fitting import check_maxiter, read_start, run_fit, steered
 from plinkglm.models.summary import Fact
@@ -222,7 +223,7 @@ class BinaryModel(Model):
                 if self.inputs.rows.sampling_weights is not None:
                     remedy = "Drop the term, or merge its rare levels."
                 raise PerfectSeparationError(
-                    f"The data are separated by {listed(names)}: some outcomes are predicted "
+                    f"The data are separated by {conjoined(names)}: some outcomes are predicted "
                     f"without error, so the maximum likelihood estimates are infinite. {remedy}"
                 )
         return optimum

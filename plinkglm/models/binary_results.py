@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from plinkglm.arguments import check_level
 from plinkglm.arrays import Array
 from plinkglm.diagnostics.tangent import mean_slopes
 from plinkglm.estimation.profile import Profile
@@ -17,7 +18,6 @@ from plinkglm.estimation.sandwich import Sandwich
 from plinkglm.exceptions import BoundaryWarning, InputError, PerfectSeparationError
 from plinkglm.likelihoods.outcomes import log_binomial_coefficient
 from plinkglm.links import PowerLink
-from plinkglm.models.quantities import check_level
 from plinkglm.models.results import Results
 from plinkglm.models.shape import AlphaProfile, LikelihoodRatioTest, shape_measures, shape_table
 from plinkglm.models.summary import Fact, Section

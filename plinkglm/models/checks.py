@@ -10,9 +10,9 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 import pandas as pd
 
+from plinkglm.arguments import check_choice, listing
 from plinkglm.arrays import Array
 from plinkglm.bayes.pointwise import Draws
-from plinkglm.design.columns import listing
 from plinkglm.diagnostics import envelopes, predictive, residuals
 from plinkglm.diagnostics.envelopes import Envelope
 from plinkglm.diagnostics.influence import deletion_table
@@ -181,8 +181,7 @@ class Checks(Fitted):
         """
         if kind is None:
             kind = "cumulative" if self._binary or along is not None else "quantile"
-        if kind not in ("cumulative", "quantile"):
-            raise InputError(f"kind must be 'cumulative' or 'quantile', but it is {kind!r}.")
+        check_choice(kind, "kind", ("cumulative", "quantile"))
         if kind == "quantile" and along is not None:
             raise InputError(f"along={along!r} orders a running sum, so use kind='cumulative'.")
         likelihood, rng = self.model.likelihood, np.random.default_rng(rng)

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import patsy
 
+from plinkglm.arguments import listing
 from plinkglm.arrays import Array
-from plinkglm.design.columns import listing
 from plinkglm.design.schema import Schema
 from plinkglm.exceptions import InputError
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from statsmodels.stats.sandwich_covariance import kernel_dict
 
+from plinkglm.arguments import listing, read_count
 from plinkglm.arrays import Array
-from plinkglm.design.columns import listing
 from plinkglm.design.inputs import Inputs
 from plinkglm.design.narrowing import drop_incomplete
 from plinkglm.design.table import as_block
@@ -180,10 +180,8 @@ def _read_keywords(cov_type: str, cov_kwds: Mapping[str, Any] | None) -> dict[st
     if cov_type in _REQUIRED and keywords[(needed := _REQUIRED[cov_type])[0]] is None:
         raise InputError(f"cov_type={cov_type!r} needs cov_kwds={{{needed[0]!r}: {needed[1]}}}.")
     for name, least in (("maxlags", 0), ("replications", 2)):
-        if not (isinstance(value := keywords.get(name, least), Integral) and int(value) >= least):
-            raise InputError(f"{name} must be a whole number from {least}, but it is {value!r}.")
         if name in keywords:
-            keywords[name] = int(value)
+            keywords[name] = read_count(keywords[name], name, least)
     for name in ("use_correction", "df_correction"):
         if keywords.get(name) not in (True, False, None):
             raise InputError(f"{name} must be True or False, but it is {keywords[name]!r}.")

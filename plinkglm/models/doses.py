@@ -15,13 +15,13 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, stats
 
+from plinkglm.arguments import check_level, listing
 from plinkglm.arrays import Array
-from plinkglm.design.columns import listing
 from plinkglm.exceptions import InputError
 from plinkglm.models.margins_covariates import as_rows
 from plinkglm.models.margins_surface import surface_of
 from plinkglm.models.margins_variables import Variables
-from plinkglm.models.quantities import Quantity, check_level
+from plinkglm.models.quantities import Quantity
 
 if TYPE_CHECKING:
     from plinkglm.models.fitted import Fitted

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import linalg, special
 from statsmodels.genmod import families as sm_families
 
+from plinkglm.arguments import check_choice, conjoined
 from plinkglm.arrays import Array, Rows
 from plinkglm.bayes.priors import Priors
 from plinkglm.bayes.terms import LogPrior
@@ -25,7 +26,7 @@ from plinkglm.likelihoods.double.regression import DoubleRegression
 from plinkglm.likelihoods.double.restricted import restricted_information
 from plinkglm.likelihoods.double.submodels import lone_rows
 from plinkglm.likelihoods.protocol import Expansion, Regression
-from plinkglm.models.base import Model, listed, reported
+from plinkglm.models.base import Model, reported
 from plinkglm.models.double_prediction import DoublePosterior
 from plinkglm.models.double_results import DoubleResults
 from plinkglm.models.double_search import Climb, search, search_restricted
@@ -310,7 +311,7 @@ class DoubleGLM(Model):
             )
 
     def _rows(self, positions: Array) -> str:
-        labels = listed(self.inputs.index[positions].tolist())
+        labels = conjoined(self.inputs.index[positions].tolist())
         return f"rows {labels} have" if len(positions) > 1 else f"row {labels} has"
 
     def _explain(self, found: Climb, reml: bool) -> str:
@@ -380,10 +381,7 @@ class DoubleGLM(Model):
                 lambda theta: own.expand_quantile(theta, rows, score),
             ),
         }
-        if which not in quantities:
-            raise InputError(
-                f"which must be one of {listed([*quantities, 'linear'])}, not {which!r}."
-            )
+        check_choice(which, "which", [*quantities, "linear"])
         return _checked(quantities[which])
 
 
@@ -421,7 +419,7 @@ def _read_options(family: Any, link: Any, dispersion_link: Any) -> dict[str, Any
                 if links.normalized(link) not in _MEAN_LINKS:
                     raise InputError(
                         f"link={link!r} is not known. Pass an instance of a statsmodels link, or "
-                        f"one of {listed(list(_MEAN_LINKS))}."
+                        f"one of {conjoined(list(_MEAN_LINKS))}."
                     )
                 link = _MEAN_LINKS[links.normalized(link)]()
             return {
@@ -431,7 +429,7 @@ def _read_options(family: Any, link: Any, dispersion_link: Any) -> dict[str, Any
             }
     shown = type(family).__name__ if isinstance(family, sm_families.Family) else repr(family)
     raise InputError(
-        f"family must be one of {listed(list(_FAMILIES))}, or an instance of one of those "
+        f"family must be one of {conjoined(list(_FAMILIES))}, or an instance of one of those "
         f"statsmodels families, such as Gamma(), but it is {shown}. For a binary response with "
         "a scale submodel, use PowerLinkGLM with scale_formula."
     )

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from plinkglm.arguments import check_level
 from plinkglm.arrays import Array, Rows
 from plinkglm.models.fitted import Fitted
 from plinkglm.models.posterior import Posterior
 from plinkglm.models.prediction import Prediction
-from plinkglm.models.quantities import check_level
 
 if TYPE_CHECKING:
     from plinkglm.models.double import DoubleGLM

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
+from plinkglm.arguments import check_choice, one_or_several
 from plinkglm.arrays import Array, Rows
 from plinkglm.estimation.maximum import Maximum
 from plinkglm.exceptions import ConvergenceWarning, InputError, warn
@@ -92,8 +93,7 @@ class DoubleResults(DoubleFitted, Results):
             ``displacement``, ``h r**2 / (1 - h)**2``. The last approximates twice the fall in the
             log likelihood if that submodel's coefficients were estimated without the row.
         """
-        if submodel not in ("mean", "dispersion"):
-            raise InputError(f"submodel must be 'mean' or 'dispersion', but it is {submodel!r}.")
+        check_choice(submodel, "submodel", ("mean", "dispersion"))
         columns = {name: getattr(self._cases[submodel], name) for name in _CASE_COLUMNS}
         return pd.DataFrame(columns, self.model.inputs.index)
 
@@ -110,7 +110,7 @@ class DoubleResults(DoubleFitted, Results):
         """
         known = {name: [place] for place, name in enumerate(self.model.param_names)} | self._terms
         kept = np.ones(len(self.params), dtype=bool)
-        for name in [terms] if isinstance(terms, str) else terms:
+        for name in one_or_several(terms):
             if name not in known:
                 raise InputError(f"{name!r} is no term of the model. It has {', '.join(known)}.")
             kept[known[name]] = False

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from plinkglm.arguments import check_level, conjoined
 from plinkglm.estimation.maximum import Maximum, find_maximum
 from plinkglm.exceptions import IdentificationError, InputError
 from plinkglm.likelihoods.heteroskedastic import (
@@ -14,9 +15,7 @@ from plinkglm.likelihoods.heteroskedastic import (
     HeteroskedasticRegression,
 )
 from plinkglm.likelihoods.patterns import count_patterns
-from plinkglm.models.base import listed
 from plinkglm.models.binary_results import BinaryResults
-from plinkglm.models.quantities import check_level
 from plinkglm.models.shape import LikelihoodRatioTest
 from plinkglm.models.summary import Fact, Section
 
@@ -95,7 +94,7 @@ def check_scale_varies(likelihood: HeteroskedasticLikelihood, names: list[str]) 
     if constant.any():
         involved = [names[j] for j in np.flatnonzero(slopes[:, constant].any(axis=1))]
         raise InputError(
-            f"The scale submodel can have no constant, but {listed(involved)} "
+            f"The scale submodel can have no constant, but {conjoined(involved)} "
             + ("combine to one" if len(involved) > 1 else "is the same in every row")
             + ". That only rescales the coefficients. Drop such a column, or the '0 +' before "
             "a factor."
@@ -132,7 +131,7 @@ def check_scale_estimate(
         share = np.abs(vectors[:, flat]).max(axis=1) if flat.any() else np.abs(optimum.theta[span])
         involved = [names[span][j] for j in np.flatnonzero(share > 0.1 * share.max())]
         raise IdentificationError(
-            f"The likelihood has no finite maximum in {listed(involved)}. Either the scale runs "
+            f"The likelihood has no finite maximum in {conjoined(involved)}. Either the scale runs "
             "to zero in rows that are then predicted without error, or to infinity in rows where "
             f"the coefficients do not help, or they can undo it. Drop the term, {_PRIORS}"
         )

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from plinkglm._version import __version__
+from plinkglm.arguments import check_choice
 from plinkglm.arrays import Array, Rows
 from plinkglm.bayes.pointwise import spread
 from plinkglm.design.inputs import Inputs
@@ -63,8 +64,8 @@ Group = tuple[dict[str, Any], dict[str, Any]]
 
 
 def _read_unit(unit: str | None, mixed: bool) -> str:
-    if unit is not None and unit not in _UNITS:
-        raise InputError(f"unit must be 'observation', 'row' or 'group', but it is {unit!r}.")
+    if unit is not None:
+        check_choice(unit, "unit", _UNITS)
     if unit == "group" and not mixed:
         raise InputError("unit='group' needs a mixed model, but this one has no groups.")
     return unit or "observation"

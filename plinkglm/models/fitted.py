@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from plinkglm.arguments import check_level, read_count
 from plinkglm.arrays import BLOCK, Array, Index, Rows, blocks
 from plinkglm.design import NewRows
-from plinkglm.exceptions import InputError
 from plinkglm.models.doses import effective_doses
 from plinkglm.models.margins import Margins
 from plinkglm.models.prediction import Prediction
-from plinkglm.models.quantities import Estimate, Quantity, check_level
+from plinkglm.models.quantities import Estimate, Quantity
 from plinkglm.models.saving import Saved
 from plinkglm.models.summary import Summary
 from plinkglm.parallel import Seed
@@ -254,9 +254,7 @@ class Fitted(Saved, ABC):
 
 def replicates(size: int | None) -> int:
     """Return the number of replicates that ``size`` asks for."""
-    if size is not None and not (isinstance(size, int | np.integer) and size > 0):
-        raise InputError(f"size must be a positive whole number, but it is {size!r}.")
-    return size or 1
+    return 1 if size is None else read_count(size, "size")
 
 
 def by_row(values: Array, new: NewRows) -> Any:

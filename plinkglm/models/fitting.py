@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from plinkglm.arguments import listing, read_count
 from plinkglm.arrays import Array
-from plinkglm.design.columns import listing
 from plinkglm.estimation.maximum import Maximum
 from plinkglm.estimation.newton import maximize
 from plinkglm.exceptions import InputError
 from plinkglm.models.covariance import Request
+from plinkglm.parallel import blas_threads_for
 
 if TYPE_CHECKING:
     from plinkglm.models.base import Model
@@ -59,7 +59,8 @@ def run_fit(
             "offsets and the link belong to the model."
         )
     request = Request.read(model, cov_type, cov_kwds)
-    fit = request.model._estimate(**recipe)
+    with blas_threads_for(*model.inputs.rows.exog.shape):
+        fit = request.model._estimate(**recipe)
     # Refits on other rows or terms repeat the estimator, not the way to its maximum.
     repeated = {k: v for k, v in recipe.items() if k not in ("start_params", "maxiter")}
     fit._recipe, fit.use_t = ("fit", repeated), use_t
@@ -72,9 +73,7 @@ def run_fit(
 
 def check_maxiter(maxiter: int | None, default: int) -> int:
     """Return the number of steps that a user allows."""
-    if maxiter is not None and not (isinstance(maxiter, Integral) and int(maxiter) >= 0):
-        raise InputError(f"maxiter must be a whole number from 0, but it is {maxiter!r}.")
-    return default if maxiter is None else int(maxiter)
+    return default if maxiter is None else read_count(maxiter, "maxiter", 0)
 
 
 def read_start(model: Model, start_params: Any) -> Array:

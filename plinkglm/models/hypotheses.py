@@ -16,8 +16,8 @@ from statsmodels.stats.contrast import (
 )
 from statsmodels.tools.sm_exceptions import ValueWarning
 
+from plinkglm.arguments import listing
 from plinkglm.arrays import Array
-from plinkglm.design.columns import listing
 from plinkglm.estimation.sandwich import covariance_root
 from plinkglm.exceptions import InputError, warn
 from plinkglm.models.constraints import pairwise_contrasts, read_constraints, term_positions

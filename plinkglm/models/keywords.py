@@ -1,12 +1,11 @@
 """Answer a keyword from another model or another package with what to write instead."""
 
-import difflib
 import inspect
 from collections.abc import Callable, Collection, Iterable
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
-from plinkglm.design.columns import listing
+from plinkglm.arguments import listing, suggestion
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -38,10 +37,10 @@ def refuse_unknown(given: Iterable[str], known: Collection[str], call: str) -> N
     """Raise a TypeError for the first keyword that a call does not take."""
     for name in given:
         if name not in known:
-            close = [f"Did you mean {key!r}?" for key in difflib.get_close_matches(name, known, 1)]
-            advice = [_ADVICE[name]] if name in _ADVICE else close
-            options = f"Its options are {listing(known, 20)}."
-            raise TypeError(" ".join([f"{call} has no option {name!r}.", *advice, options]))
+            advice = f" {_ADVICE[name]}" if name in _ADVICE else suggestion(name, known)
+            raise TypeError(
+                f"{call} has no option {name!r}.{advice} Its options are {listing(known, 20)}."
+            )
 
 
 def advises(method: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

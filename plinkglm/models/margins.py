@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from plinkglm.arguments import check_level, one_or_several, read_choice
 from plinkglm.arrays import BLOCK, Array
-from plinkglm.design.columns import level_text, listing
+from plinkglm.design.columns import level_text
 from plinkglm.exceptions import InputError
 from plinkglm.models.margins_effects import Effects, RowEffects
 from plinkglm.models.margins_surface import surface_of
 from plinkglm.models.margins_variables import Variables
-from plinkglm.models.quantities import Estimate, Quantity, check_level, differenced
+from plinkglm.models.quantities import Estimate, Quantity, differenced
 from plinkglm.models.summary import Section, Summary
 
 if TYPE_CHECKING:
@@ -51,13 +52,13 @@ class Margins:
         count: bool,
         variables: str | Sequence[str] | None,
     ) -> None:
-        at, method = _choice(at, "at", _AT), _choice(method, "method", list(_METHODS))
+        at = read_choice(at, "at", _AT, "Give values of variables as atexog={'x': 1}.")
+        method = read_choice(method, "method", _METHODS)
         self.results: Any = fit
         self.margeff_options = {"at": at, "method": method}
         surface = surface_of(fit.model.regression, log=method.startswith("ey"))
         self._variables = known = Variables(fit.model.inputs, surface.routes, atexog)
-        chosen = [variables] if isinstance(variables, str) else variables
-        chosen = known.names if chosen is None else list(dict.fromkeys(chosen))
+        chosen = known.names if variables is None else [*dict.fromkeys(one_or_several(variables))]
         for name in chosen:
             known.check(name, "variables", known.names)
         if not chosen:
@@ -204,13 +205,6 @@ class Margins:
                 f"{what} needs one effect per variable, but at='all' gives one per row. Use "
                 "margeff, margeff_se or summary_frame(), or at='overall'."
             )
-
-
-def _choice(value: Any, argument: str, choices: Sequence[str]) -> str:
-    if not isinstance(value, str) or value.lower() not in choices:
-        advice = " Give values of variables as atexog={'x': 1}." * (argument == "at")
-        raise InputError(f"{argument} must be one of {listing(choices)}, not {value!r}.{advice}")
-    return value.lower()
 
 
 def _tail_probability(draws: Array) -> Array:

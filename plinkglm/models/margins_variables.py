@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
@@ -13,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from plinkglm.arguments import listing, suggestion
 from plinkglm.arrays import Array
 from plinkglm.design import DesignSpec, Inputs
 from plinkglm.design.columns import (
@@ -20,7 +20,6 @@ from plinkglm.design.columns import (
     factorize,
     known_codes,
     level_text,
-    listing,
     match_levels,
     plain_level,
 )
@@ -182,11 +181,9 @@ class Variables:
         """Refuse a name that is not among the variables."""
         if name not in known:
             known = [other for other in known if other != _OFFSET]
-            close = difflib.get_close_matches(str(name), known, n=1)
             raise InputError(
-                f"{argument} names {name!r}, which is not a variable of the mean. "
-                + (f"Did you mean {close[0]!r}? " if close else "")
-                + f"The variables are {listing(known, 20) or 'none'}."
+                f"{argument} names {name!r}, which is not a variable of the mean."
+                f"{suggestion(name, known)} The variables are {listing(known, 20) or 'none'}."
             )
 
     def _setting(self, name: str, value: Any) -> Any:

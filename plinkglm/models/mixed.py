@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from plinkglm.arguments import check_choice, conjoined
 from plinkglm.arrays import Array, Rows
 from plinkglm.bayes.priors import Priors
 from plinkglm.bayes.terms import LogPrior
@@ -23,7 +24,6 @@ from plinkglm.likelihoods.mixed.quadrature import MAX_DIMENSION
 from plinkglm.likelihoods.mixed.regression import MixedRegression, random_parts
 from plinkglm.likelihoods.protocol import Regression
 from plinkglm.links import get_link
-from plinkglm.models.base import listed
 from plinkglm.models.binary import BinaryModel
 from plinkglm.models.keywords import advises
 from plinkglm.models.mixed_checks import check_covariance_is_identified, check_variance_is_finite
@@ -155,14 +155,11 @@ class PowerLinkGLMM(BinaryModel):
         return BinaryLikelihood.build(self.link.family, self.link.alpha, self.inputs.rows)
 
     def _build_likelihood(self) -> MixedLikelihood:
-        if not isinstance(self.integration, str) or self.integration not in _INTEGRATIONS:
-            raise InputError(
-                f"integration must be 'quadrature' or 'laplace', but it is {self.integration!r}."
-            )
+        check_choice(self.integration, "integration", _INTEGRATIONS)
         if len(names := self.exog_re_names) > MAX_DIMENSION:
             raise InputError(
-                f"Each group has {len(names)} random effects, {listed(names)}, but quadrature is "
-                f"limited to {MAX_DIMENSION} dimensions. Keep the terms that vary most by group."
+                f"Each group has {len(names)} random effects, {conjoined(names)}, but quadrature "
+                f"is limited to {MAX_DIMENSION} dimensions. Keep the terms that vary most by group."
             )
         return self._likelihood_of(self.inputs.rows)
 
@@ -250,8 +247,8 @@ class PowerLinkGLMM(BinaryModel):
         level: str | None = None,
     ) -> Quantity:
         """Condition on the ``effects``, if there are any and ``level`` is not marginal."""
-        if level not in (None, "conditional", "marginal"):
-            raise InputError(f"level must be 'conditional' or 'marginal', but it is {level!r}.")
+        if level is not None:
+            check_choice(level, "level", ("conditional", "marginal"))
         if effects is None and level == "conditional":
             raise InputError(
                 "Parameters alone give marginal predictions. For level='conditional', predict "

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from plinkglm.arguments import conjoined
 from plinkglm.estimation.newton import Optimum
 from plinkglm.exceptions import IdentificationError, PerfectSeparationError
 from plinkglm.likelihoods.mixed.likelihood import MixedLikelihood
-from plinkglm.models.base import listed
 
 _REMEDY = "fit_regularized() or fit_bayes(), whose priors settle it"
 
@@ -16,7 +16,7 @@ def check_covariance_is_identified(likelihood: MixedLikelihood, names: list[str]
     q, names = regression.covariance.dimension, names[regression.span]
     if groups.trials.max() <= 1:
         raise IdentificationError(
-            f"Every group has a single trial, so {listed(names)} cannot be told from the link's "
+            f"Every group has a single trial, so {conjoined(names)} cannot be told from the link's "
             f"own noise. Check the grouping factor, or use PowerLinkGLM, or {_REMEDY}."
         )
     # The predictors of two trials have covariance z1 @ S @ z2. Its square, summed over the pairs
@@ -30,9 +30,9 @@ def check_covariance_is_identified(likelihood: MixedLikelihood, names: list[str]
     sizes = np.linalg.eigvalsh(units @ (every - with_itself) @ units.T)
     if sizes[0] <= 1e-13 * sizes[-1]:
         raise IdentificationError(
-            f"The data cannot tell {listed(names)} apart: some random term repeats the others, or "
-            f"does not vary within groups. Drop it, or make the effects independent with ||, or "
-            f"use {_REMEDY}."
+            f"The data cannot tell {conjoined(names)} apart: some random term repeats the others, "
+            f"or does not vary within groups. Drop it, or make the effects independent with ||, "
+            f"or use {_REMEDY}."
         )
     if regression.covariance.intercept is not None and not groups.layout.sizes.all(axis=0).any():
         raise _infinite(names, "no group has both outcomes")
@@ -51,6 +51,6 @@ def check_variance_is_finite(
 
 def _infinite(names: list[str], reason: str) -> PerfectSeparationError:
     return PerfectSeparationError(
-        f"The likelihood has no maximum in {listed(names)}: {reason}, so it rises for as long as "
-        f"the variance does. Use {_REMEDY}."
+        f"The likelihood has no maximum in {conjoined(names)}: {reason}, so it rises for as long "
+        f"as the variance does. Use {_REMEDY}."
     )

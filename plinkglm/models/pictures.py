@@ -12,15 +12,14 @@ import pandas as pd
 from scipy import stats
 
 from plinkglm import plots
+from plinkglm.arguments import check_choice, check_level, listing, one_or_several
 from plinkglm.arrays import Array
 from plinkglm.bayes.pointwise import Draws
-from plinkglm.design.columns import listing
 from plinkglm.diagnostics.residuals import observations
 from plinkglm.exceptions import InputError
 from plinkglm.likelihoods.mixed.likelihood import MixedLikelihood
 from plinkglm.likelihoods.mixed.regression import random_parts
 from plinkglm.models.checks import Checks
-from plinkglm.models.quantities import check_level
 from plinkglm.parallel import Seed
 from plinkglm.plots import canvas
 
@@ -112,12 +111,9 @@ class Pictures(Checks):
             copies = observations(rows)
             across = across.iloc[copies]
             weights = None if rows.sampling_weights is None else rows.sampling_weights[copies]
-        elif kind in ("deviance", "pearson", "response"):
-            values = getattr(self._residuals, kind)
         else:
-            raise InputError(
-                f"kind must be 'quantile', 'deviance', 'pearson' or 'response', but it is {kind!r}."
-            )
+            check_choice(kind, "kind", ("quantile", "deviance", "pearson", "response"))
+            values = getattr(self._residuals, kind)
         resid = pd.Series(values, name=f"{kind.capitalize()} residual")
         return plots.residuals(across, resid, weights, ax=ax)
 
@@ -290,7 +286,7 @@ class PosteriorPictures(Pictures):
 
 
 def _select(names: str | Iterable[str] | None, known: list[str]) -> list[str]:
-    chosen = known if names is None else [names] if isinstance(names, str) else list(names)
+    chosen = known if names is None else one_or_several(names)
     if not chosen or not set(chosen) <= set(known):
         raise InputError(f"Expected names among {listing(known)}, but found {names!r}.")
     return chosen

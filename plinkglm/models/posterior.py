@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from plinkglm.arguments import check_level
 from plinkglm.arrays import Array
 from plinkglm.bayes.criteria import Criteria, draws_needed, information_criteria
 from plinkglm.bayes.sampler import Samples
@@ -16,7 +17,7 @@ from plinkglm.exceptions import ConvergenceWarning, InputError
 from plinkglm.links import PowerLink
 from plinkglm.models.export import to_arviz
 from plinkglm.models.pictures import PosteriorPictures
-from plinkglm.models.quantities import Estimate, Quantity, check_level
+from plinkglm.models.quantities import Estimate, Quantity
 from plinkglm.models.shape import shape_measures, shape_table
 from plinkglm.models.summary import Fact, Section, Summary
 from plinkglm.parallel import Seed

@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from plinkglm.arrays import Array
-from plinkglm.exceptions import InputError
 from plinkglm.likelihoods.protocol import Expansion
 
 
@@ -46,12 +45,3 @@ def differenced(values: Callable[[Array], Array]) -> Quantity:
         return Expansion(center, (ahead - behind).T / (2 * step))
 
     return Quantity(values, expand)
-
-
-def check_level(alpha: float) -> None:
-    """Refuse a significance level outside (0, 1), which may be the link's alpha by mistake."""
-    if not 0 < alpha < 1:
-        raise InputError(
-            f"alpha is the significance level here, and must lie between 0 and 1, but it is "
-            f"{alpha!r}. Use 0.05 for a 95% interval."
-        )

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import stats
 
+from plinkglm.arguments import check_choice
 from plinkglm.arrays import Array
-from plinkglm.design.columns import listing
 from plinkglm.estimation.maximum import find_maximum
 from plinkglm.exceptions import InputError
 from plinkglm.models.nesting import added_variances, restrictions
@@ -159,8 +159,7 @@ class RatioTests:
             the squared error that the probabilities remove.
         """
         kinds, name = self._rsquared_kinds(), str(kind).lower().replace("_", "-")
-        if (name := _SHORT_KINDS.get(name, name)) not in kinds:
-            raise InputError(f"kind must be one of {listing(list(kinds), 9)}, not {kind!r}.")
+        check_choice(name := _SHORT_KINDS.get(name, name), "kind", kinds)
         return float(kinds[name]())
 
     def _rsquared_kinds(self) -> dict[str, Any]:

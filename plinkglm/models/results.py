@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from statsmodels.base.model import LikelihoodModelResults
 
+from plinkglm.arguments import read_choice
 from plinkglm.arrays import Array
 from plinkglm.diagnostics.influence import Influence, influence
 from plinkglm.estimation.maximum import Maximum
@@ -111,9 +112,8 @@ class Results(Uncertainty, LikelihoodModelResults):
         """Return ``"aic"``, ``"bic"`` or ``"hqic"``, counting ``dk_params`` more parameters."""
         log_n = np.log(self.model.n_units)
         prices = {"aic": 2.0, "bic": log_n, "hqic": 2 * np.log(log_n)}
-        if str(crit).lower() not in prices:
-            raise InputError(f"crit must be 'aic', 'bic' or 'hqic', but it is {crit!r}.")
-        return float(-2 * self.llf + prices[crit.lower()] * (self._complexity + dk_params))
+        price = prices[read_choice(crit, "crit", prices)]
+        return float(-2 * self.llf + price * (self._complexity + dk_params))
 
     def cov_params(
         self,

@@ -9,11 +9,11 @@ import pandas as pd
 from scipy import stats
 
 from plinkglm import plots
+from plinkglm.arguments import check_level
 from plinkglm.arrays import Array
 from plinkglm.distributions.octiles import octile_measures
 from plinkglm.distributions.power import PowerFamily
 from plinkglm.estimation.profile import STEP, Profile
-from plinkglm.models.quantities import check_level
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
+from plinkglm.arguments import check_level
 from plinkglm.arrays import Array
 from plinkglm.estimation.inference import covariance, delta_interval, profile_interval
 from plinkglm.estimation.maximum import Maximum
@@ -17,7 +18,7 @@ from plinkglm.estimation.sandwich import Dependence, covariance_root, sandwich_r
 from plinkglm.models.covariance import Robust, spread
 from plinkglm.models.hypotheses import WaldTests
 from plinkglm.models.pictures import Pictures
-from plinkglm.models.quantities import Estimate, Quantity, check_level
+from plinkglm.models.quantities import Estimate, Quantity
 from plinkglm.models.ratios import RatioTests
 from plinkglm.models.saving.removal import FrozenProfile
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,6 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import stats
 
+from plinkglm.arguments import one_or_several
 from plinkglm.distributions.octiles import octile_measures
 from plinkglm.links import PowerLink, get_link
 from plinkglm.plots import canvas
@@ -122,8 +122,7 @@ def alpha_profile(
 
 
 def _as_links(links: Any) -> list[PowerLink]:
-    several = isinstance(links, Iterable) and not isinstance(links, str)
-    return [get_link(link) for link in (links if several else [links])]
+    return [get_link(link) for link in one_or_several(links)]
 
 
 def _evaluate(method: str, links: Any, alphas: ArrayLike, eta: ArrayLike | None) -> pd.DataFrame:

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from plinkglm.arguments import one_or_several
+from plinkglm.bayes.criteria import check_unit
 from plinkglm.design import Inputs, caller_namespace
 from plinkglm.exceptions import InputError
 from plinkglm.links import IDENTIFIABLE_LINKS, PLAIN_LINKS, PowerLink, get_link
@@ -210,8 +212,7 @@ def _merge(rows: dict[Any, dict[str, Any]], scores: Mapping[Any, dict[str, Any]]
 def _check_unit(unit: str | None, recipes: Iterable[Recipe]) -> None:
     if unit is not None and not all(recipe.is_bayesian for recipe in recipes):
         raise InputError(f"unit={unit!r} is for the Bayesian criteria, so it needs posteriors.")
-    if unit not in (None, "observation", "group"):
-        raise InputError(f"unit must be 'observation' or 'group', but it is {unit!r}.")
+    check_unit(unit)
     if unit == "group" and any(recipe.inputs.rows.groups is None for recipe in recipes):
         raise InputError("unit='group' needs mixed models, with a term such as (1 | g).")
 
@@ -227,8 +228,7 @@ def _labelled_links(links: Any) -> dict[Any, PowerLink]:
     else:
         if links is None:
             links = PLAIN_LINKS + IDENTIFIABLE_LINKS
-        several = isinstance(links, Iterable) and not isinstance(links, str)
-        chosen = {_link_label(link): link for link in map(get_link, links if several else [links])}
+        chosen = {_link_label(link): link for link in map(get_link, one_or_several(links))}
     if not chosen:
         raise InputError("links is empty. Name some links, or leave it out to try sixteen.")
     return chosen

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from plinkglm.arguments import read_choice
 from plinkglm.design import Inputs
-from plinkglm.design.columns import listing
 from plinkglm.design.formula import parse
 from plinkglm.design.table import Table
 from plinkglm.exceptions import InputError, collected_warnings
@@ -50,9 +50,8 @@ class Recipe:
 
         ``options`` may mix arguments of ``from_formula`` with those of the fitting method.
         """
-        if method is not None and str(method).lower() not in _METHODS:
-            raise InputError(f"method must be one of {listing(_METHODS)}, but it is {method!r}.")
-        options, name = dict(options or {}), _METHODS[(method or "ml").lower()]
+        name = _METHODS["ml" if method is None else read_choice(method, "method", _METHODS)]
+        options = dict(options or {})
         accepted: list[str] = []
         if isinstance(source, str):
             build = _kind_of(source, options).from_formula

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from plinkglm.arguments import read_choice
 from plinkglm.design import caller_namespace
-from plinkglm.design.columns import listing
 from plinkglm.exceptions import ConvergenceWarning, IdentificationError, InputError, warn
 from plinkglm.parallel import progress_bar, run_tasks
 from plinkglm.selection.recipes import Attempt, Recipe, attempt
@@ -80,9 +80,9 @@ def stepwise(
     >>> fit.model.formula
     'perf ~ syct + mmax + cach'
     """
-    direction = _choice("direction", direction, ["both", "forward", "backward"])
-    criterion = _choice("criterion", criterion, ["aic", "bic"])
-    submodel = _choice("submodel", submodel, ["both", "mean", "dispersion", "scale"])
+    direction = read_choice(direction, "direction", ["both", "forward", "backward"])
+    criterion = read_choice(criterion, "criterion", ["aic", "bic"])
+    submodel = read_choice(submodel, "submodel", ["both", "mean", "dispersion", "scale"])
     recipe = Recipe.of(model, data, None, options, caller_namespace(eval_env, 1))
     if recipe.is_bayesian:
         raise InputError("stepwise ranks by AIC or BIC, so pass posterior.model, not a posterior.")
@@ -111,12 +111,6 @@ def stepwise(
     fit = _candidate(recipe, chosen).fit()
     fit.path = pd.DataFrame(path).rename_axis("step")
     return fit
-
-
-def _choice(argument: str, value: Any, allowed: list[str]) -> str:
-    if str(value).lower() not in allowed:
-        raise InputError(f"{argument} must be one of {listing(allowed)}, but it is {value!r}.")
-    return value.lower()
 
 
 def _unsearched(scope: Scope, submodel: str) -> Terms:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple, TypeAlias
 
+from plinkglm.arguments import listing, one_or_several
 from plinkglm.arrays import Array
 from plinkglm.design import DesignSpec, Inputs
-from plinkglm.design.columns import listing
 from plinkglm.design.formula import parse, parse_submodel
 from plinkglm.design.spec import evaluate
 from plinkglm.design.table import Table
@@ -66,7 +66,7 @@ class Scope:
         by_label = {term.label: term for term in self.terms}
         by_factors = {(term.prefix, term.factors): term for term in self.terms}
         found = []
-        for label in [labels] if isinstance(labels, str) else labels:
+        for label in one_or_several(labels):
             if label in by_label:
                 found.append(by_label[label])
                 continue

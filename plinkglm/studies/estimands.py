@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from plinkglm.design.columns import listing
+from plinkglm.arguments import listing
 from plinkglm.exceptions import InputError
 from plinkglm.metrics import classification_metrics
 from plinkglm.selection.folds import Units

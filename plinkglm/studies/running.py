@@ -9,13 +9,12 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from plinkglm.design.columns import listing
+from plinkglm.arguments import check_coverage, listing, one_or_several, read_count
 from plinkglm.exceptions import InputError, warn
 from plinkglm.parallel import Seed, run_tasks, spawn_seeds
 from plinkglm.studies.checkpoint import Checkpoint, first_difference, open_checkpoint
@@ -108,8 +107,7 @@ def run_study(
     [0.2, 0.26]
     """
     cases = _read_scenarios(scenarios)
-    if not (isinstance(replications, int | np.integer) and replications > 0):
-        raise InputError(f"replications must be a positive whole number, not {replications!r}.")
+    replications = read_count(replications, "replications")
     _check_size(len(cases) * replications)
     plan = _read_plan(generate, models, estimands, truth, level, rng, list(cases[0].settings))
     tasks = {(case.key, number): (case, number) for case in cases for number in range(replications)}
@@ -155,8 +153,7 @@ def _read_plan(
     rng: Seed,
     settings: list[str],
 ) -> Plan:
-    if not (isinstance(level, Real) and 0 < level < 1):
-        raise InputError(f"level must lie between 0 and 1, such as 0.95, but it is {level!r}.")
+    check_coverage(level)
     if not isinstance(models, Mapping):
         models = {"model": models}
     if not models:
@@ -189,10 +186,7 @@ def _read_scenarios(scenarios: Any) -> list[Scenario]:
     if isinstance(scenarios, pd.DataFrame):
         scenarios = scenarios.to_dict("records")
     elif isinstance(scenarios, Mapping):
-        several = [
-            list(each) if isinstance(each, Iterable) and not isinstance(each, str) else [each]
-            for each in scenarios.values()
-        ]
+        several = [one_or_several(each) for each in scenarios.values()]
         _check_size(math.prod(map(len, several)))
         scenarios = [dict(zip(scenarios, row, strict=True)) for row in itertools.product(*several)]
     listed = list(scenarios) if isinstance(scenarios, Iterable) else []

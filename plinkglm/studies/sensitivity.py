@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from plinkglm.arguments import check_choice, check_coverage
 from plinkglm.bayes.priors import Priors
 from plinkglm.exceptions import InputError
-from plinkglm.models.quantities import check_level
 from plinkglm.parallel import Seed, named_seed, run_tasks, spawn_seeds
 from plinkglm.selection.recipes import Attempt, Recipe, attempt
 from plinkglm.selection.table import Comparison
@@ -66,9 +66,8 @@ def prior_sensitivity(
             f"priors must name each prior, as in {{'default': None, 'thesis': 'huayanay2023'}}, "
             f"but it is {priors!r}."
         )
-    if method not in ("bayes", "mode"):
-        raise InputError(f"method must be 'bayes' or 'mode', but it is {method!r}.")
-    check_level(1 - level)
+    check_choice(method, "method", ("bayes", "mode"))
+    check_coverage(level)
     recipe = Recipe.of(model, None, method, options)
     functions, (seed,) = read_estimands(estimands, ["level", "rng"]), spawn_seeds(rng, 1)
     tasks = [

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from plinkglm.arguments import listing
 from plinkglm.arrays import Array
-from plinkglm.design.columns import listing
 from plinkglm.exceptions import InputError
 from plinkglm.plots import canvas
 from plinkglm.studies.replication import Record

@@ -2,8 +2,9 @@
 
 import hashlib
 import sys
+import threading
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
@@ -21,6 +22,8 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _QUIET_SECONDS = 2.0
+#: BLAS starts no threads on fewer elements than this, and gains from them from this many columns.
+_THREADED, _WIDE = 8192, 128
 _inside_task = ContextVar("inside_task", default=False)
 
 
@@ -101,6 +104,37 @@ class _Call:
                 return self.position, self.function(self.task)
         finally:
             _inside_task.reset(token)
+
+
+def blas_threads_for(rows: int, columns: int) -> AbstractContextManager:
+    """Return a context that holds BLAS to one thread, unless the design is wide.
+
+    A fit makes thousands of small products. Their threads wait for each other by spinning, which
+    makes it many times slower whenever another program is using a core.
+    """
+    return _shared_limit if rows * columns >= _THREADED and columns < _WIDE else nullcontext()
+
+
+class _SharedLimit(AbstractContextManager):
+    """The limit is global, so of overlapping fits the first sets it and the last lifts it."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._limit.enter_context(_one_blas_thread())
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limit.close()
+
+
+_shared_limit = _SharedLimit()
 
 
 def _one_blas_thread() -> AbstractContextManager:

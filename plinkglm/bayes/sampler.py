@@ -22,7 +22,7 @@ from plinkglm.bayes.target import Unbounded
 from plinkglm.bayes.terms import LogPrior
 from plinkglm.exceptions import InputError
 from plinkglm.likelihoods.protocol import Likelihood
-from plinkglm.parallel import Seed, progress_bar
+from plinkglm.parallel import Seed, blas_threads_for, progress_bar
 
 MAX_RHAT = 1.01
 MAX_ESS = 1_000_000
@@ -70,7 +70,8 @@ def sample_posterior(
         max_draws = int(_CAP * max(ess, 400))
     _check_count("max_draws", max_draws, 32, np.inf)
     generator, target = np.random.default_rng(rng), Unbounded(likelihood, prior)
-    with progress_bar(None, "Sampling", progress) as bar:
+    threads = blas_threads_for(max_draws, target.size)
+    with threads, progress_bar(None, "Sampling", progress) as bar:
         proposal, goal = Proposal(target, generator), _Goal(ess, max_draws)
         samples = _sample_independently(proposal, goal, bar)
         return samples or _warm_up_hamiltonian(proposal, goal, bar).converge(goal)

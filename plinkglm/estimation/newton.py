@@ -121,7 +121,7 @@ def maximize(
             trial = theta + length * step
             there = objective.derivatives(trial)
         elif length == 1 and there.value - here.value > 0.9 * promise > 1e-10 * size:
-            # The objective is nearly linear along the step, which rounding in the Hessian cut short.
+            # The objective is nearly linear along a step that rounding in the Hessian cut short.
             further = theta + np.minimum(_EXTEND, room)[:, None] * step
             values = objective.loglike(further.clip(lower, upper, out=further))
             if values.max() > there.value:

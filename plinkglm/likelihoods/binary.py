@@ -124,15 +124,17 @@ class BinaryLikelihood(Likelihood):
         event, nonevent = (_LOGIT if is_logit else _POWER)[:: int(family.sign)]
         return Side(self.events, *event), Side(self.nonevents, *nonevent)
 
-    def _tiles(self, n_vectors: int) -> Iterator[tuple[Side, slice, Array, Array]]:
+    def _tiles(
+        self, n_vectors: int, size: int = BLOCK
+    ) -> Iterator[tuple[Side, slice, Array, Array]]:
         """Yield a side, some of the vectors, and the features and counts of some of its cells."""
         for side in self.sides:
             features, counts = side.cells
             if 0 < n_vectors * features.size <= BLOCK:
                 yield side, slice(None), features, counts
                 continue
-            height = min(n_vectors, max(32, BLOCK // max(len(counts), 1)))
-            width = min(BLOCK // max(height, 1), max(6 * BLOCK // len(features), 512))
+            height = min(n_vectors, max(32, size // max(len(counts), 1)))
+            width = min(size // max(height, 1), max(6 * BLOCK // len(features), 512))
             for cells in blocks(len(counts), width):
                 for vectors in blocks(n_vectors, height):
                     yield side, vectors, features[:, cells], counts[cells]
@@ -147,7 +149,8 @@ class BinaryLikelihood(Likelihood):
         # A line search along the profile holds alpha, and the anchor of one alpha is remembered.
         anchor = regression.anchor(thetas[:1] if (alpha == alpha[:1]).all() else thetas)
         loadings, total = regression.loadings(thetas, anchor), np.full(len(thetas), self._constant)
-        for side, vectors, features, counts in self._tiles(len(thetas)):
+        # Values need fewer temporaries than derivatives, so larger tiles still fit the cache.
+        for side, vectors, features, counts in self._tiles(len(thetas), 3 * BLOCK):
             z = regression.combine(loadings[vectors], features)
             total[vectors] += side.total(baseline, z, alpha[vectors], counts)
         return np.where(np.isfinite(total), total, -np.inf)

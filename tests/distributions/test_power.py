@@ -127,3 +127,28 @@ def test_arguments_broadcast():
     family, eta, alpha = get_link("SRPL").family, np.array([0.1, 0.5, 0.9]), np.array([[0.5], [2]])
     for method in (family.logcdf, family.logsf, family.logpdf, family.pdf_slope, family.ppf):
         assert_allclose(method(eta, alpha), [[method(x, a) for x in eta] for a in alpha[:, 0]])
+
+
+@pytest.mark.parametrize("name", POWER_LINKS)
+@np.errstate(all="ignore")
+def test_sums_keep_the_relative_accuracy_of_their_terms(name):
+    baseline, alpha = get_link(name).family.baseline, np.array(ALPHAS)[:, None]
+    # Each point alone, so that no sum can hide a tail behind larger terms.
+    for point in points(baseline):
+        z, counts = np.full((len(alpha), 2), point), np.array([1.0, 2.5])
+        for total, term in (power.sum_log_cdf, power.log_cdf), (power.sum_log_sf, power.log_sf):
+            for some in (slice(None), slice(2, 3)):
+                expected = term(baseline, z[some], alpha[some]) @ counts
+                found = total(baseline, z[some], alpha[some], counts)
+                assert_allclose(found, expected, rtol=1e-13, atol=UNDERFLOW)
+
+
+@pytest.mark.parametrize(("sign", "general"), [(1, power.log_cdf_terms), (-1, power.log_sf_terms)])
+@np.errstate(all="ignore")
+def test_the_logits_own_formulas_match_the_power_logits_at_one(sign, general):
+    baseline = get_link("logit").family.baseline
+    for z in points(baseline)[:, None]:
+        found, expected = power.logit_terms(sign, baseline, z, 1.0), general(baseline, z, 1.0)
+        for field in ("value", "z"):
+            assert_allclose(getattr(found, field), getattr(expected, field), 1e-13, UNDERFLOW)
+        assert_allclose(found.zz, -np.exp(baseline.logpdf(z)), 1e-12, 1e-15)

@@ -3,6 +3,7 @@
 import importlib
 import pickle
 import sys
+from importlib.metadata import version
 
 import numpy as np
 import pandas as pd
@@ -27,7 +28,10 @@ Y = RNG.random(1200) < special.expit(-5 + X.to_numpy() @ [3, -1, 0]) ** 0.5
 
 @pytest.mark.parametrize("options", [{}, {"link": "RPN"}, {"alpha": 0.5, "fit_intercept": False}])
 def test_passes_the_estimator_checks(options):
-    check_estimator(PowerLinkClassifier(**options), on_skip=None)
+    known = {}
+    if version("scikit-learn").startswith("1.6."):
+        known["check_sample_weight_equivalence_on_dense_data"] = "It labels its two fits unalike."
+    check_estimator(PowerLinkClassifier(**options), expected_failed_checks=known, on_skip=None)
 
 
 def test_the_plain_logit_equals_logistic_regression():

@@ -31,8 +31,6 @@ class Inputs:
     #: The columns that a formula uses, cleaned, for the kept rows. It shares memory with
     #: ``rows.exog`` but none with the user's data, so change only a copy.
     frame: pd.DataFrame | None
-    #: Integer codes of extra identifiers, such as clusters.
-    labels: dict[str, Array]
     source: Table
     #: What the user asked to be done about missing values.
     missing: str = "drop"
@@ -45,8 +43,15 @@ class Inputs:
             index=self.index[positions],
             kept=self.kept[positions],
             frame=None if self.frame is None else self.frame.iloc[positions],
-            labels={name: codes[positions] for name, codes in self.labels.items()},
         )
+
+    def with_groups_renumbered(self) -> Inputs:
+        """Forget the groups that have no row, and number the others from 0."""
+        if self.rows.groups is None:
+            return self
+        present, codes = np.unique(self.rows.groups, return_inverse=True)
+        schema = replace(self.schema, group_levels=[self.schema.group_levels[g] for g in present])
+        return replace(self, rows=replace(self.rows, groups=codes), schema=schema)
 
     def per_row_labels(self, value: Any, argument: str) -> Array:
         """Code an identifier for the kept rows, from 0 and with -1 where it is missing.

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from plinkglm.arrays import Array, Rows
-from plinkglm.design.columns import Column, factorize
+from plinkglm.design.columns import Column
 from plinkglm.design.inputs import Inputs
 from plinkglm.design.response import Response, informative_rows, numeric_arguments
 from plinkglm.design.schema import Schema
@@ -20,9 +20,7 @@ from plinkglm.exceptions import InputError
 class RowMask:
     """The rows still in use, with the per-row arguments kept in step with them."""
 
-    def __init__(
-        self, table: Table, missing: str, labels: Mapping[str, Any] | None, **arguments: Any
-    ) -> None:
+    def __init__(self, table: Table, missing: str, **arguments: Any) -> None:
         if missing not in ("drop", "raise", "none"):
             raise InputError(f"missing must be 'drop' or 'raise', not {missing!r}.")
         if not len(table):
@@ -33,12 +31,11 @@ class RowMask:
             k: value if isinstance(value, str) else None for k, value in given.items()
         }
         self.columns = {name: table.per_row(value, name) for name, value in given.items()}
-        self.labels = {k: table.per_row(v, k) for k, v in (labels or {}).items() if v is not None}
         self.n_dropped = self.n_empty = 0
 
     def drop_missing(self, gaps: Mapping[str, Array | None]) -> Array:
         """Drop the rows where these inputs, or the per-row arguments, are missing."""
-        own = {name: column.missing for name, column in (self.columns | self.labels).items()}
+        own = {name: column.missing for name, column in self.columns.items()}
         found = [(k, gap) for k, gap in (*gaps.items(), *own.items()) if gap is not None]
         keep = complete_rows(dict(enumerate(gap for _, gap in found)), len(self.table))
         if not keep.all():
@@ -66,7 +63,6 @@ class RowMask:
             return 0
         self.table = self.table.narrowed(keep)
         self.columns = {name: column.take(keep) for name, column in self.columns.items()}
-        self.labels = {name: column.take(keep) for name, column in self.labels.items()}
         return len(keep) - len(self.table)
 
     def read(
@@ -87,7 +83,6 @@ class RowMask:
         """Put the result together."""
         table = self.table
         kept = np.arange(len(table)) if table.rows is None else table.rows
-        labels = {k: factorize(column)[0].astype(np.intp) for k, column in self.labels.items()}
         return Inputs(
             Rows(**arrays),
             schema,
@@ -96,7 +91,6 @@ class RowMask:
             self.n_dropped,
             self.n_empty,
             frame,
-            labels,
             table.snapshot(),
             self.missing,
         )

@@ -7,11 +7,10 @@ import numpy as np
 
 from plinkglm.arrays import Array
 from plinkglm.design.inputs import Inputs
+from plinkglm.design.schema import SPEC_FIELDS
 from plinkglm.design.spec import DesignSpec, lookup
 from plinkglm.design.table import Table
 from plinkglm.exceptions import InputError
-
-_FIELDS = {"exog": "mean", "exog_scale": "scale", "exog_re": "random"}
 
 
 def drop_incomplete(inputs: Inputs, missing: Array, argument: str) -> Inputs:
@@ -22,8 +21,8 @@ def drop_incomplete(inputs: Inputs, missing: Array, argument: str) -> Inputs:
             f"{inputs.index[missing.argmax()]}. Fill them"
             + ("." if missing.all() else ", or build the model with missing='drop'.")
         )
-    kept = inputs.take(np.flatnonzero(~missing))
-    schema = inputs.schema
+    kept = inputs.take(np.flatnonzero(~missing)).with_groups_renumbered()
+    schema = kept.schema
     arrays: dict[str, Any] = {}
     learnt: dict[str, Any] = {}
     if kept.frame is not None:
@@ -37,7 +36,7 @@ def drop_incomplete(inputs: Inputs, missing: Array, argument: str) -> Inputs:
                     "Compute it as a column of the data first."
                 )
             value_of = lookup(values, expressions, table)
-            learnt[_FIELDS[name]] = again = DesignSpec.learn(
+            learnt[SPEC_FIELDS[name]] = again = DesignSpec.learn(
                 list(spec.term_factors.values()),
                 expressions,
                 value_of,
@@ -45,9 +44,6 @@ def drop_incomplete(inputs: Inputs, missing: Array, argument: str) -> Inputs:
                 drop_intercept=name == "exog_scale" and schema.response.binary,
             )
             arrays[name] = again.fill(value_of, table)
-    if kept.rows.groups is not None:
-        present, arrays["groups"] = np.unique(kept.rows.groups, return_inverse=True)
-        learnt["group_levels"] = [schema.group_levels[code] for code in present]
     return replace(
         kept,
         rows=replace(kept.rows, **arrays),

@@ -16,6 +16,7 @@ from plinkglm.design.expression import Expression, Value
 from plinkglm.design.formula import Formula, RandomTerms, parse, parse_submodel
 from plinkglm.design.inputs import Inputs
 from plinkglm.design.mask import RowMask
+from plinkglm.design.response import submodel_prefix
 from plinkglm.design.schema import Schema, add_offsets, group_codes, refuse_infinite_matrix
 from plinkglm.design.spec import DesignSpec, lookup, trimmed
 from plinkglm.design.table import Table, as_block, missing_rows
@@ -41,7 +42,6 @@ def read_formula(
     freq_weights: Any = None,
     sampling_weights: Any = None,
     var_weights: Any = None,
-    labels: Mapping[str, Any] | None = None,
     subset: Any = None,
     missing: str = "drop",
     namespace: Mapping[str, Any],
@@ -65,8 +65,6 @@ def read_formula(
         The model has random effects, from bars or from ``groups`` and ``re_formula``.
     groups, offset, freq_weights, sampling_weights, var_weights : str or array, optional
         A column's name, or a value for each row.
-    labels : mapping, optional
-        More per-row identifiers, whose missing values also drop a row.
     subset : array or str, optional
         A boolean mask, the name of one, or row labels.
     missing : {"drop", "raise"}
@@ -100,7 +98,6 @@ def read_formula(
     mask = RowMask(
         Table(data).subset(subset),
         missing,
-        labels,
         groups=groups,
         offset=offset,
         freq_weights=freq_weights,
@@ -173,7 +170,6 @@ def read_arrays(
     freq_weights: Any = None,
     sampling_weights: Any = None,
     var_weights: Any = None,
-    labels: Mapping[str, Any] | None = None,
     missing: str = "drop",
 ) -> Inputs:
     """Build a model's rows from a response and design matrices.
@@ -205,7 +201,6 @@ def read_arrays(
     mask = RowMask(
         table,
         missing,
-        labels,
         groups=groups,
         offset=offset,
         freq_weights=freq_weights,
@@ -329,7 +324,7 @@ def _check_names(specs: Mapping[str, DesignSpec], binary: bool, advice: str) -> 
                 f"{name!r} is the name of the link's shape parameter. {advice.format(name=name)}"
             )
     if "exog_scale" in specs:
-        names += [("scale_" if binary else "disp_") + name for name in specs["exog_scale"].names]
+        names += [submodel_prefix(binary) + name for name in specs["exog_scale"].names]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"Two parameters would be named {listing(repeated)}. Rename a column.")
 

@@ -31,6 +31,11 @@ _TRUTH = dict.fromkeys(("yes", "y", "true", "t"), 1.0) | dict.fromkeys(
 _COUNTS = "Give counts as 'events + non_events ~ x', or as two columns of endog."
 
 
+def submodel_prefix(binary: bool) -> str:
+    """Return what the names of a model's scale or dispersion parameters begin with."""
+    return "scale_" if binary else "disp_"
+
+
 class Response(NamedTuple):
     """How the response was read."""
 
@@ -68,13 +73,8 @@ class Response(NamedTuple):
         """Return the response and the trials of complete rows."""
         if self.classes:
             codes, levels = factorize(parts[0])
-            meanings = [_meaning(level) for level in self.classes]
-            if unseen := [level for level in levels if _meaning(level) not in meanings]:
-                raise InputError(
-                    f"The response {self.names[0]} holds {listing(unseen)}, but the model was "
-                    f"fitted to {listing(self.classes)}. Recode or drop those rows."
-                )
-            events = np.array([_meaning(level) == meanings[1] for level in levels], dtype=float)
+            event = _meaning(self.classes[1])
+            events = np.array([_meaning(level) == event for level in levels], dtype=float)
             return events[codes], None
         values = [as_numbers(part, name) for part, name in zip(parts, self.names, strict=True)]
         if not self.binary:

@@ -27,7 +27,8 @@ from plinkglm.design.spec import DesignSpec, evaluate
 from plinkglm.design.table import Table, as_block, complete_rows, is_polars, missing_rows
 from plinkglm.exceptions import InputError
 
-_SPECS = {"exog": "mean", "exog_scale": "scale", "exog_re": "random"}
+#: Each design's name in `Rows`, and the field of a `Schema` that describes it.
+SPEC_FIELDS = {"exog": "mean", "exog_scale": "scale", "exog_re": "random"}
 _PLAIN = ("formula", "pandas", "group_name", "group_levels", "correlated", "arguments")
 
 
@@ -71,7 +72,7 @@ class Schema:
     @property
     def specs(self) -> dict[str, DesignSpec]:
         """The designs that the model has, by their names in `Rows`."""
-        return {name: spec for name, own in _SPECS.items() if (spec := getattr(self, own))}
+        return {name: spec for name, own in SPEC_FIELDS.items() if (spec := getattr(self, own))}
 
     def new_rows(
         self,
@@ -84,10 +85,9 @@ class Schema:
         var_weights: Any = None,
         trials: Any = None,
         transform: bool = True,
-        response: bool = False,
         need_groups: bool = True,
     ) -> NewRows:
-        """Read new rows with the training levels, transforms and event.
+        """Read new rows with the training levels and transforms.
 
         Parameters
         ----------
@@ -99,18 +99,14 @@ class Schema:
             The other design matrices, where no formula builds them.
         transform : bool
             If false, ``data`` is the design matrix of the mean even though there is a formula.
-        response : bool
-            Also read the response and the weights that were given by name.
         need_groups : bool
             If false, the groups are not read.
         """
         by_formula = transform and self.formula is not None
-        if response and not by_formula:
-            raise InputError("Only a formula can read the response from new data.")
         table, data = self._table(data, by_formula)
         matrices = self._matrices(table, data, by_formula, exog_scale=exog_scale, exog_re=exog_re)
         given = {"offset": offset, "groups": groups, "var_weights": var_weights, "trials": trials}
-        given, roles = self._sources(given, table, response, need_groups)
+        given, roles = self._sources(given, table, need_groups)
         grouped_by = [name for e in roles.get("groups", []) for name in e.columns]
         for name in [*grouped_by, given.get("groups")]:
             if isinstance(name, str) and name not in table:
@@ -136,8 +132,8 @@ class Schema:
                 refuse_infinite_matrix(arrays[name], self.specs[name].names, used.index)
         if not len(used):
             value_of = lambda code: Value(Column(np.empty(0), None))  # noqa: E731
-        parts = {role: [value_of(e.code).column for e in roles[role]] for role in roles}
-        if grouping := ([columns.pop("groups")] if "groups" in columns else parts.get("groups")):
+        grouping = [value_of(e.code).column for e in roles.get("groups", [])]
+        if grouping := ([columns.pop("groups")] if "groups" in columns else grouping):
             codes, levels = group_codes(grouping)
             known = match_levels(levels, self.group_levels)
             arrays["groups"] = np.where(known < 0, -np.cumsum(known < 0, dtype=np.intp), known)[
@@ -145,9 +141,6 @@ class Schema:
             ]
         arrays |= numeric_arguments(columns, used.index)
         add_offsets(arrays, roles.get("offset", []), value_of, used.index)
-        if response:
-            arrays["endog"], sizes = self.response.read(parts["response"], used.index)
-            arrays |= {} if sizes is None else {"trials": sizes}
         labelled = by_formula or table.labelled
         return NewRows(Rows(**arrays), complete, table.index if labelled else None)
 
@@ -204,13 +197,11 @@ class Schema:
         return table.matrix(block, name)
 
     def _sources(
-        self, given: dict[str, Any], table: Table, response: bool, need_groups: bool
+        self, given: dict[str, Any], table: Table, need_groups: bool
     ) -> tuple[dict[str, Any], dict[str, list[Expression]]]:
         """Choose, for each per-row input, between the argument, a column and the formula."""
         given = {name: value for name, value in given.items() if value is not None}
-        roles = dict(self.roles)
-        if not response:
-            roles.pop("response", None)
+        roles = {role: found for role, found in self.roles.items() if role != "response"}
         if "groups" in given or not need_groups:
             roles.pop("groups", None)
         if not need_groups or self.random is None:
@@ -226,7 +217,7 @@ class Schema:
             if name in given or (name == "groups" and not need_groups):
                 continue
             if name in WEIGHTS:
-                if column is not None and (response or (name == "var_weights" and column in table)):
+                if column is not None and name == "var_weights" and column in table:
                     given[name] = column
             elif column is None:
                 raise InputError(
@@ -240,7 +231,7 @@ class Schema:
         """Describe the schema as plain data that JSON can hold."""
         return {
             **{name: getattr(self, name) for name in _PLAIN},
-            **{_SPECS[name]: spec.to_state() for name, spec in self.specs.items()},
+            **{SPEC_FIELDS[name]: spec.to_state() for name, spec in self.specs.items()},
             "response": self.response._asdict(),
             "roles": {role: [e.to_state() for e in found] for role, found in self.roles.items()},
         }
@@ -252,7 +243,9 @@ class Schema:
         """Rebuild a schema; ``namespace`` supplies the user's own functions in its formulas."""
         names = {} if namespace is None else namespace
         specs: dict[str, Any] = {
-            own: DesignSpec.from_state(state[own], names) for own in _SPECS.values() if own in state
+            own: DesignSpec.from_state(state[own], names)
+            for own in SPEC_FIELDS.values()
+            if own in state
         }
         roles = {
             role: [Expression.from_state(expression, names) for expression in found]

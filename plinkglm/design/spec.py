@@ -149,34 +149,14 @@ class DesignSpec:
                 columns.setdefault(name, []).append(place)
         return columns
 
-    def build(self, frame: Any, columns: Iterable[int] | None = None) -> Array:
-        """Return the design of a frame's rows, or only the columns at some positions.
-
-        Only the variables of those columns are read. A row in which one is missing is NaN.
-        """
-        places = range(len(self.names)) if columns is None else list(columns)
-        codes = dict.fromkeys(code for place in places for code, _ in self.parts[place])
-        table = Table(frame)
-        used, values, complete = evaluate({code: self.expressions[code] for code in codes}, table)
-        matrix = self.fill(values, used, places)
-        if complete.all():
-            return matrix
-        padded = np.full((len(table), len(places)), np.nan, order="F")
-        padded[complete] = matrix
-        return padded
-
-    def fill(
-        self, value_of: Callable[[str], Value], table: Table, places: Sequence[int] | None = None
-    ) -> Array:
+    def fill(self, value_of: Callable[[str], Value], table: Table) -> Array:
         """Multiply out the factors of complete rows, a contiguous column at a time."""
-        places = range(len(self.names)) if places is None else places
-        matrix = np.empty((len(table), len(places)), order="F")
+        matrix = np.empty((len(table), len(self.names)), order="F")
         if not len(table):
             return matrix
         index = table.index
         held: dict[str, Array] = {}
-        for out, place in zip(matrix.T, places, strict=True):
-            parts = self.parts[place]
+        for out, name, parts in zip(matrix.T, self.names, self.parts, strict=True):
             # Neighbouring columns share their factors; holding no others keeps the peak low.
             held = {
                 code: held[code] if code in held else self._factor(code, value_of(code))
@@ -188,7 +168,7 @@ class DesignSpec:
                 for order, (code, coding) in enumerate(parts):
                     values = held[code]
                     if code in self.levels:
-                        values = _contrast(values, coding, len(self.levels[code]))
+                        values = _coded(values, coding, len(self.levels[code]))
                     else:
                         values = values[:, coding] if values.ndim == 2 else values
                         refuse_infinite(values, code, index)
@@ -197,7 +177,7 @@ class DesignSpec:
                     else:
                         out[:] = values
             if len(parts) > 1:
-                refuse_infinite(out, self.names[place], index)
+                refuse_infinite(out, name, index)
         return matrix
 
     def _factor(self, code: str, value: Value) -> Array:
@@ -329,10 +309,13 @@ def _parts(subterm: Any, widths: Mapping[str, int]) -> list[list[Part]]:
     return [list(reversed(parts)) for parts in itertools.product(*reversed(choices))]
 
 
-def _contrast(codes: Array, coding: Any, n_levels: int) -> Array:
+def contrast(coding: Any, n_levels: int) -> Array:
+    """Return the value that a factor's column has at each level."""
+    values = np.zeros(n_levels)
+    values[coding[0]] = coding[1]
+    return values
+
+
+def _coded(codes: Array, coding: Any, n_levels: int) -> Array:
     positions, values = coding
-    if values == [1.0]:
-        return codes == positions[0]
-    contrast = np.zeros(n_levels)
-    contrast[positions] = values
-    return contrast[codes]
+    return codes == positions[0] if values == [1.0] else contrast(coding, n_levels)[codes]

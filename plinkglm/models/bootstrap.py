@@ -50,7 +50,7 @@ def _arrays_only(inputs: Inputs) -> Inputs:
         if (spec := getattr(schema, name))
     }
     schema = replace(schema, roles={}, **specs)
-    return replace(inputs, schema=schema, frame=None, labels={}, source=Table.of_length(0))
+    return replace(inputs, schema=schema, frame=None, source=Table.of_length(0))
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ import patsy
 
 from plinkglm.arguments import listing
 from plinkglm.arrays import Array
+from plinkglm.design.response import submodel_prefix
 from plinkglm.design.schema import Schema
 from plinkglm.exceptions import InputError
 
@@ -77,7 +78,7 @@ def _loosely(name: str) -> str:
 
 def term_positions(schema: Schema, names: list[str]) -> dict[str, list[int]]:
     """Return the parameters of each term of each submodel, then each other parameter alone."""
-    prefix, start = "scale_" if schema.response.binary else "disp_", len(schema.mean.names)
+    prefix, start = submodel_prefix(schema.response.binary), len(schema.mean.names)
     terms = {name: list(range(start))[span] for name, span in schema.mean.terms.items()}
     if schema.scale:
         places = [names.index(prefix + name) for name in schema.scale.names]

@@ -15,7 +15,7 @@ from plinkglm.design import DesignSpec
 from plinkglm.design.columns import Column, as_numbers, clean, known_codes
 from plinkglm.design.expression import Expression
 from plinkglm.design.schema import group_codes
-from plinkglm.design.spec import Part
+from plinkglm.design.spec import Part, contrast
 from plinkglm.design.table import Table
 from plinkglm.exceptions import InputError
 from plinkglm.models.margins_slopes import differentiate
@@ -164,13 +164,6 @@ class Covariates:
 
 def _columns(spec: DesignSpec, code: str) -> list[str]:
     return spec.expressions[code].columns
-
-
-def contrast(coding: Any, n_levels: int) -> Array:
-    """Return the value that a factor's column has at each level."""
-    values = np.zeros(n_levels)
-    values[coding[0]] = coding[1]
-    return values
 
 
 def evaluated(expression: Expression, variables: Mapping[str, Any]) -> Column:

@@ -10,6 +10,7 @@ from plinkglm.arguments import listing, one_or_several
 from plinkglm.arrays import Array
 from plinkglm.design import DesignSpec, Inputs
 from plinkglm.design.formula import parse, parse_submodel
+from plinkglm.design.response import submodel_prefix
 from plinkglm.design.spec import evaluate
 from plinkglm.design.table import Table
 from plinkglm.exceptions import InputError
@@ -39,7 +40,7 @@ class Scope:
     def __init__(self, inputs: Inputs) -> None:
         schema = inputs.schema
         self.inputs = inputs
-        self.prefix = "scale_" if schema.response.binary else "disp_"
+        self.prefix = submodel_prefix(schema.response.binary)
         self.terms = [
             Term(prefix, name, frozenset(factors))
             for prefix, spec in (("", schema.mean), (self.prefix, schema.scale))

@@ -129,10 +129,8 @@ def _renumber_groups(training: Inputs, test: Rows) -> tuple[Inputs, Rows]:
     """Number the training groups from 0, and mark all others as unseen."""
     if training.rows.groups is None:
         return training, test
-    seen, codes = np.unique(training.rows.groups, return_inverse=True)
-    schema = replace(training.schema, group_levels=[training.schema.group_levels[g] for g in seen])
-    training = replace(training, rows=replace(training.rows, groups=codes), schema=schema)
-    return training, replace(test, groups=pd.Index(seen).get_indexer(test.groups))
+    groups = pd.Index(np.unique(training.rows.groups)).get_indexer(test.groups)
+    return training.with_groups_renumbered(), replace(test, groups=groups)
 
 
 def _posterior_mode(recipe: Recipe) -> Any:

@@ -105,21 +105,19 @@ def test_invalid_values(read, formula, options, message):
         read(formula, COUNTS, **options)
 
 
-@pytest.mark.parametrize("column", ["x", "y", "g", "t", "w", "firm", "z", "all"])
+@pytest.mark.parametrize("column", ["x", "y", "g", "t", "w", "z", "all"])
 def test_one_row_mask(read, small, column):
-    data = small.assign(t=small.x / 9, w=2, firm=list("pqrspqrs"), z=small.x**2)
+    data = small.assign(t=small.x / 9, w=2, z=small.x**2)
     holed = data.copy()
     for name in data if column == "all" else [column]:
         holed[name] = holed[name].where(holed.index != 2)
     before = holed.copy()
     options = {"offset": "t", "freq_weights": "w", "scale_formula": "center(z)", "random": True}
     ours, expected = (
-        read("y ~ center(x) + (1 | g)", frame, labels={"cluster": "firm"}, **options)
-        for frame in (holed, data.drop(2))
+        read("y ~ center(x) + (1 | g)", frame, **options) for frame in (holed, data.drop(2))
     )
     assert_same_rows(ours, expected)
     assert (ours.n_dropped, ours.kept.tolist()) == (1, [0, 1, 3, 4, 5, 6, 7])
-    assert_array_equal(ours.labels["cluster"], expected.labels["cluster"])
     pd.testing.assert_frame_equal(holed, before)
 
 

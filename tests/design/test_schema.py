@@ -40,7 +40,7 @@ def test_state_is_plain_data_that_rebuilds_the_design(read, mixed, term):
     schema = through_json(inputs.schema)
     for row in (5, 6):
         assert_allclose(schema.new_rows(data.iloc[[row]]).rows.exog[0], inputs.rows.exog[row])
-    assert_allclose(schema.mean.build(inputs.frame), inputs.rows.exog)
+    assert_allclose(schema.new_rows(inputs.frame).rows.exog, inputs.rows.exog)
 
 
 def test_state_does_not_grow_with_the_rows(read, mixed):
@@ -106,15 +106,6 @@ def test_unseen_levels_and_groups(read, small):
     assert schema.new_rows({"x": 1, "id": ["2", "7"]}).rows.groups.tolist() == [2, -1]
 
 
-def test_the_response_of_held_out_rows_keeps_the_training_event(read, small):
-    data = small.assign(y=np.where(small.y, "fraud", "legit"))
-    schema = through_json(read("y ~ g", data, event="fraud", freq_weights="x").schema)
-    rows = schema.new_rows(data[-2:], response=True).rows
-    assert (rows.endog.tolist(), rows.freq_weights.tolist()) == ([1, 1], [7, 8])
-    with pytest.raises(InputError, match="holds 'unsure'"):
-        schema.new_rows(data.assign(y="unsure"), response=True)
-
-
 def test_array_models(small):
     exog = small.assign(const=1.0, z=-small.x)[["const", "x", "z"]]
     schema = through_json(read_arrays(small.y, exog, binary=True).schema)
@@ -132,7 +123,7 @@ def test_array_models(small):
         scaled.schema.new_rows({"const": 1, "x1": 2, "x2": 3})
 
 
-def test_building_the_columns_of_one_variable(read, mixed):
+def test_finding_the_columns_of_one_variable(read, mixed):
     inputs = read("y ~ x * g + I(x**2) + C(k) + b + z", mixed)
     spec = inputs.schema.mean
     levels = {"g": list("abc"), "k": [1, 2, 3], "b": [False, True]}
@@ -140,11 +131,12 @@ def test_building_the_columns_of_one_variable(read, mixed):
     assert spec.term_factors["x:g"] == ("x", "g")
     columns = spec.columns_of("x")
     assert [spec.names[j] for j in columns] == ["x", "x:g[T.b]", "x:g[T.c]", "I(x ** 2)"]
-    built = spec.build({"x": [3, np.nan], "g": "c"}, columns)
-    assert_array_equal(built, [[3, 0, 3, 9], [np.nan] * 4])
+    new = inputs.schema.new_rows({"x": [3, np.nan], "g": "c", "k": 1, "b": True, "z": 0})
+    assert_array_equal(new.rows.exog[:, columns], [[3, 0, 3, 9]])
+    assert new.complete.tolist() == [True, False]
 
 
 def test_b_splines_continue_beyond_their_knots(read, small):
-    spec = read("y ~ bs(x, df=3)", small).schema.mean
+    schema = read("y ~ bs(x, df=3)", small).schema
     # Without inner knots the basis is Bernstein's, here at t = (15 - 1) / 7 = 2.
-    assert_allclose(spec.build({"x": 15}), [[1, 6, -12, 8]])
+    assert_allclose(schema.new_rows({"x": 15}).rows.exog, [[1, 6, -12, 8]])

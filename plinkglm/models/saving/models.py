@@ -114,7 +114,7 @@ def _write_data(inputs: Inputs) -> State:
         "index": write_labels(inputs.index),
         "input_index": None if given.equals(inputs.index) else write_labels(given),
         "labelled": inputs.source.labelled,
-        "identifiers": [list(pair) for pair in inputs.labels.items()],
+        "identifiers": [],  # Version 1 of the format has this field, always empty.
         **pick(inputs, ("kept", "missing")),
     }
 
@@ -156,7 +156,5 @@ def _read_data(
         columns = {name: values[places[: len(given)]] for name, values in columns.items()}
     source = _SavedTable(columns, given)
     source.labelled = state["labelled"]
-    about = {"labels": dict(state["identifiers"]), "missing": state["missing"]}
-    return Inputs(
-        rows, schema, index, kept, frame=frame, source=source, **about, **pick(counts, _DROPPED)
-    )
+    about = pick(counts, _DROPPED) | {"missing": state["missing"]}
+    return Inputs(rows, schema, index, kept, frame=frame, source=source, **about)

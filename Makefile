@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 VECLIB_MAXIMUM_THREADS=1
 
-.PHONY: demo test test-oldest lint docs package
+.PHONY: demo test test-oldest lint docs package bench
 
 demo: $(VENV)/.with-plot
 	$(BIN)/python examples/quickstart.py
@@ -31,6 +31,14 @@ package: $(VENV)/.with-package
 	rm -rf dist
 	$(BIN)/python -m build --quiet
 	sh .ci/check-install $(BIN)/python dist/*.whl dist/*.tar.gz "git+file://$(CURDIR)"
+
+# Choose suites with SUITES="fits scaling". `python -m benchmarks --help` lists them.
+bench: $(VENV)/.peers
+	$(BIN)/python -m benchmarks $(SUITES)
+
+$(VENV)/.peers: benchmarks/requirements.txt $(VENV)/.with-sklearn
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -36,11 +36,12 @@ def scikit_learn(y, exog):
 
 
 def _glum(y, exog, **formula):
-    options = {"family": "binomial", "alpha": 0, "gradient_tol": 1e-8, "robust": False}
+    options = {"family": "binomial", "alpha": 0, "gradient_tol": 1e-8}
     model = glum.GeneralizedLinearRegressor(fit_intercept=bool(formula), **options, **formula)
-    model.fit(exog, y, store_covariance_matrix=True)
-    params = [model.intercept_] * bool(formula) + list(model.coef_)
-    return np.concatenate([params, np.sqrt(np.diag(model.covariance_matrix_))])
+    errors = model.fit(exog, y).std_errors(exog, y, robust=False, dispersion=1.0)
+    # glum divides its covariance by n - k, not by n.
+    errors *= np.sqrt(1 - len(errors) / len(exog))
+    return np.concatenate([[model.intercept_] * bool(formula), model.coef_, errors])
 
 
 def sm_glm(y, exog, link=LINKS.Logit):
@@ -62,13 +63,12 @@ def logit(shape, names, link="logit", **rules):
 def logit_formula(shape):
     formula, frame = data.binary(*shape)
     peers = {
-        "glum": lambda: _glum(None, frame, formula=formula),
+        "glum": lambda: _glum(frame["y"], frame, formula=formula.partition("~")[2]),
         "sm.Logit": lambda: estimates(sm.Logit.from_formula(formula, frame).fit(disp=0)),
     }
     return race(
         lambda: estimates(plg.PowerLinkGLM.from_formula(formula, frame, "logit").fit()),
         peers,
-        tolerance=1e-3,
     )
 
 
@@ -147,16 +147,15 @@ glm = Table(
     "From the data to estimates and standard errors. No peer estimates alpha, so the plain link "
     "stands in. scikit-learn uses `newton-cholesky`, and gets its errors from NumPy.",
 )
-glm.add(f"Logit, {size(LARGE)}", logit, LARGE, ["scikit-learn", "glum", "sm.Logit"], tolerance=1e-3)
+glm.add(f"Logit, {size(LARGE)}", logit, LARGE, ["scikit-learn", "glum", "sm.Logit"])
 glm.add(f"Power logit, {size(LARGE)}", logit, LARGE, ["sm.GLM"], "PL", target=3, **STAND_IN)
-glm.add(f"Logit, {size(SMALL)}", logit, SMALL, ["sm.GLM"], target=1, tolerance=1e-3)
+glm.add(f"Logit, {size(SMALL)}", logit, SMALL, ["sm.GLM"], target=1)
 glm.add(
     f"Logit, {size(SMALL)}, other peers",
     logit,
     SMALL,
     ["scikit-learn", "glum", "sm.Logit"],
     target=None,
-    tolerance=1e-3,
 )
 glm.add(
     f"Power logit at alpha = 2, {size(SMALL)}",
@@ -223,6 +222,10 @@ glmm.add("Mixed power logit, 1,000 rows", mixed, few_groups, 7, "PL", target=Non
 glmm.add("Mixed power logit, 100,000 rows", mixed, many_groups, 7, "PL", target=1, **STAND_IN)
 
 
+def few_rows():
+    return data.continuous(1000)
+
+
 def many_rows():
     return data.continuous(100_000)
 
@@ -230,6 +233,7 @@ def many_rows():
 dglm = Table("DoubleGLM", "From the data to estimates and standard errors; gamlss gives no errors.")
 for family in ("gamma", "gaussian", "inverse_gaussian"):
     name = family.replace("_", " ").title()
+    dglm.add(f"{name} double GLM, 1,000 rows", double, few_rows, data.DISPERSION, family)
     dglm.add(f"{name} double GLM, CPU data, 209 rows", double, data.cpus, "~ mmax + chmax", family)
     dglm.add(
         f"{name} double GLM, 100,000 rows", double, many_rows, data.DISPERSION, family, target=10

@@ -102,7 +102,7 @@ def criteria(shape):
     def ours(posterior):
         return posterior.criteria()[["LOO", "WAIC"]]
 
-    held = posterior().to_arviz(log_likelihood=True)
+    held = posterior().to_arviz()
 
     def theirs():
         options = {"scale": "deviance", "pointwise": False}

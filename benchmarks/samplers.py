@@ -48,7 +48,8 @@ COLUMNS = [
 ]
 NOTE = (
     "The smallest bulk or tail effective sample size of any parameter, per second. plinkglm's time "
-    "runs from a DataFrame to the posterior, and is the median of three seeds. Each peer has the "
+    "runs from a DataFrame to the posterior, by the median of three seeds if it is under a second. "
+    "Each peer has the "
     f"same priors and working coordinates, and runs one chain of {WARM_UP} warm-up steps and "
     f"{DRAWS:,} draws; compiling it is not timed."
 )
@@ -84,9 +85,10 @@ def stan(posterior, chains=1, **options):
     model = cmdstanpy.CmdStanModel(stan_file=source, stanc_options={"O1": True})
     options = {"iter_warmup": WARM_UP, "iter_sampling": _draws(), "inits": 0.1, "seed": 1} | options
     options |= {"metric": "dense_e" if posterior.dense else "diag_e", "show_progress": False}
+    options |= {"chains": chains, "parallel_chains": 1}
     with tempfile.TemporaryDirectory() as folder:
         cmdstanpy.write_stan_json(path := f"{folder}/data.json", posterior.data)
-        seconds, fit = once(lambda: model.sample(path, chains, 1, output_dir=folder, **options))
+        seconds, fit = once(lambda: model.sample(path, output_dir=folder, **options))
         shape = chains, fit.num_draws_sampling, -1
         draws = [fit.stan_variable(name).reshape(shape) for name in posterior.variables]
     return Timed(seconds, np.concatenate(draws, axis=2))
@@ -96,7 +98,10 @@ def compile_for_nutpie(posterior):
     """Compile the density with Numba, through PyMC."""
     compile_model, pymc = optional("nutpie").compile_pymc_model, optional("pymc")
     with pymc.Model() as model:
-        tensor, point = optional("pytensor.tensor"), pymc.Flat("point", shape=posterior.size)
+        # The same start as Stan's. nutpie refuses one at which any gradient is zero.
+        start = np.random.default_rng(1).uniform(-0.1, 0.1, posterior.size)
+        point = pymc.Flat("point", shape=posterior.size, initval=start)
+        tensor = optional("pytensor.tensor")
         xp = _namespace(tensor, tensor, tensor.softplus)
         pymc.Potential("density", posterior.density(xp, point)[0])
     return compile_model(model, jitter_rvs=set())
@@ -154,7 +159,9 @@ def race_posterior(build, target=None):
         return Timed(seconds, draws.to_numpy().reshape(*draws.index.levshape, -1))
 
     posterior, memory = problem(build()), peak_bytes(lambda: ours(0))
-    own = sorted(map(ours, (1, 2, 3)), key=rate)[1]
+    own = ours(1)
+    if own.seconds < 1:
+        own = sorted([own, ours(2), ours(3)], key=rate)[1]
     compiled = cache(lambda: compile_for_nutpie(posterior))
     peers = {
         "Stan": lambda: stan(posterior),

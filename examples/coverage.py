@@ -99,10 +99,12 @@ def run(example, build, generate, truth, scenarios, suffix=""):
         rng=1,
         checkpoint=example.checkpoint and example.checkpoint + suffix,
     )
-    example.show("Coverage of 95% intervals, in per cent", coverage(study), digits=1)
+    table = coverage(study)
+    example.show("Coverage of 95% intervals, in per cent", table, digits=1)
     columns = ["median_bias", "median_width", "failed", "unconverged", "warned"]
     summary = study.summary().query("estimand in ['alpha', 'AME(x0)', 'AME(x)', 'AME(time)']")
     example.show("Widths and failures", summary[columns])
+    return table["coverage"]
 
 
 if __name__ == "__main__":
@@ -113,7 +115,12 @@ if __name__ == "__main__":
         "alpha": [0.4, 3],
         "coefficients": [2, 10],
     }
-    run(example, model, generate, truth, cells)
+    shares = run(example, model, generate, truth, cells)
     panel = {"subjects": [30 if example.quick else SUBJECTS]}
     run(example, mixed_model, _panel.generate, mixed_truth, panel, ".mixed")
+
+    with example.figure("coverage", rows=2) as axes:
+        for ax, name in zip(axes, ["alpha", "AME"], strict=True):
+            shares[name].droplevel("scale").plot.bar(ax=ax, title=name, ylabel="Coverage, per cent")
+            ax.axhline(95, color="black", linewidth=0.8)
     example.finish(f"{example.replications} replications of {cells} and {panel}")

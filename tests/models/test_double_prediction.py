@@ -9,8 +9,8 @@ import plinkglm as plg
 
 CPUS, MEAN = plg.datasets.load_cpus(), "perf ~ syct + mmin + mmax + cach"
 
-# benchmarks/stan/double_gamma.stan in CmdStan 2.39, through `stan_posterior(CPUS, chains=4,
-# iter_sampling=20000, adapt_delta=0.95)` of benchmarks/double.py. The smallest ESS was 48,000.
+# benchmarks/stan/double_gamma.stan in CmdStan 2.39, with 4 chains of 20,000 draws and adapt_delta
+# 0.95, as `benchmarks.samplers.stan` runs it. The smallest ESS was 48,000.
 STAN = {
     "mean": [3.5535, -9.0049e-4, 3.8037e-5, 3.7438e-5, 8.6775e-3, -1.5272, -2.5699e-6, -4.4422e-3],
     "sd": [0.078964, 1.4539e-4, 1.3204e-5, 4.0821e-6, 1.0128e-3, 0.15536, 9.1073e-6, 5.231e-3],

@@ -77,8 +77,8 @@ def test_the_thesis_is_reproduced():
 
 
 def test_a_random_slope_agrees_with_stan():
-    # python benchmarks/mixed.py --reference madras-slope, which runs stan/power_link_mixed.stan in
-    # CmdStan 2.39: 12,000 draws, smallest ESS 2,584.
+    # benchmarks/stan/power_link_mixed.stan in CmdStan 2.39, with 2 chains of 6,000 draws and
+    # adapt_delta 0.95, as `benchmarks.samplers.stan` runs it. The smallest ESS was 2,584.
     mean = [3.48535, -1.139351, -0.58701, 1.286893, 2.673729, 0.404078, -0.61125]
     sd = [0.646113, 0.535725, 0.098499, 0.509428, 0.484326, 0.083886, 0.13362]
     assert_agrees(madras("PL", None, "1 + month", ess=1500), mean, sd)

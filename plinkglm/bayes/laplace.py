@@ -100,7 +100,7 @@ def _is_covered(point: Array, nodes: list[Node]) -> bool:
 
 def _climb(objective: Objective, start: Array, close: float, limit: int) -> Node:
     """Approximate the objective around the maximum that is uphill from ``start``."""
-    point, here = start, objective.derivatives(start)
+    point, here, path = start, objective.derivatives(start), []
     for _ in range(limit):
         if not np.isfinite(here.value):
             return Node(-np.inf, start, np.eye(len(start)), np.inf)
@@ -108,14 +108,22 @@ def _climb(objective: Objective, start: Array, close: float, limit: int) -> Node
         pull = here.score @ root
         step, promise = root @ pull, pull @ pull
         if promise <= close:
-            point, here = point + step, here._replace(value=here.value + promise / 2)
-            break
+            return _local(here.value + promise / 2, point + step, root, start)
+        path.append((here.value, point, root))
         ahead = _advance(objective, point, here, step)
         if ahead is None:
             break
         point, here = ahead
+    # Where a dispersion can reach zero, the density rises without end down a funnel that holds
+    # no mass. A proposal from its depths would trap the search, so go back to its mouth.
+    last, *passed = (_local(*place, start) for place in [(here.value, point, root), *path])
+    floor = max(node.log_mass for node in passed) - 2 * _NEGLIGIBLE
+    return next(node for node in (last, *passed) if not node.log_mass < floor)
+
+
+def _local(value: float, point: Array, root: Array, start: Array) -> Node:
     gap = np.linalg.solve(root, point - start)
-    return Node(here.value + np.linalg.slogdet(root).logabsdet, point, root, float(gap @ gap))
+    return Node(value + np.linalg.slogdet(root).logabsdet, point, root, float(gap @ gap))
 
 
 def _advance(

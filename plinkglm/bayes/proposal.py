@@ -87,7 +87,10 @@ class Proposal:
     def _may_hide_modes(self) -> bool:
         """Say whether the posterior can have mass that neither climbs nor pilot draws reveal."""
         # With few rows, a dispersion can shrink onto any of several groups that the mean fits well.
-        is_overfitted = "dispersion" in self._roles and self._rows < 10 * self.target.size
+        # With more, poor pilot draws suggest that the climb has followed one towards zero.
+        is_overfitted = "dispersion" in self._roles and (
+            self._rows < 10 * self.target.size or self.efficiency < _FAIR
+        )
         if is_overfitted or self.target.prior.rivals or self.efficiency < _LOST:
             return True
         is_weak = self.samples[-1].log_posterior.max() > -_WEAK
@@ -121,12 +124,15 @@ class Proposal:
 
     def _refit(self) -> None:
         """Replace most of the core by a mixture of any shape."""
-        for attempt in range(6):
+        # Gradients are of little use in a dispersion's funnel, so there persistence pays.
+        persists = "dispersion" in self._roles and self._rows <= 5 * _FEW_ROWS
+        for attempt in range(40 if persists else 6):
             pool, before = Draws.pool(self.samples), self.efficiency
             fitted = Mixture.fit(pool, 12, self.rng)
             self.core = Mixture.blend((0.8, fitted), (0.2, self.core)).pruned(28)
             self._draw(int(np.clip(2e6 / self.cost, 2000, 8000)))
-            if self.efficiency > _FAIR or (attempt > 1 and self.efficiency < 1.2 * before):
+            has_stalled = attempt > 1 and self.efficiency < 1.2 * before
+            if self.efficiency > _FAIR or (has_stalled and not persists):
                 break
 
     def _patch(self) -> None:

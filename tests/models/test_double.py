@@ -270,3 +270,28 @@ def test_generic_diagnostics_and_pickling_work(fit):
     assert stats.kstest(fit.quantile_residuals(), "norm").pvalue > 0.05
     assert_allclose(fit.get_influence().hat_matrix_diag, fit.submodel_influence()["leverage"])
     assert_allclose(pickle.loads(pickle.dumps(fit)).fitted_dispersion, fit.fitted_dispersion)
+
+
+# Expected: the same posterior under emcee's stock stretch move, 64 walkers of 7,000 kept steps.
+@pytest.mark.parametrize(
+    ("family", "mean", "sd"),
+    [
+        (
+            "gamma",
+            [3.5175, -8.556e-4, 3.935e-5, 3.833e-5, 9.012e-3, 0.2042, 4.8e-8, -9.6e-5],
+            [0.0747, 1.388e-4, 1.410e-5, 4.672e-6, 1.049e-3, 0.0260, 1.379e-6, 9.20e-4],
+        ),
+        (
+            "gaussian",
+            [-3.456, 2.483e-3, 0.012395, 3.525e-3, 0.9955, -70.88, 0.08961, 87.37],
+            [4.196, 3.948e-3, 1.890e-3, 5.821e-4, 0.1464, 32.82, 0.02573, 18.76],
+        ),
+    ],
+)
+def test_the_posterior_escapes_the_funnel_of_a_dispersion_that_can_vanish(family, mean, sd):
+    formula, cpus = "perf ~ syct + mmin + mmax + cach", plg.datasets.load_cpus()
+    model = DoubleGLM.from_formula(formula, cpus, "~ mmax + chmax", family, "identity")
+    posterior = model.fit_bayes(rng=1, progress=False)
+    assert posterior.converged
+    assert_allclose((posterior.params - mean) / sd, 0, atol=0.1)
+    assert_allclose(posterior.bse, sd, rtol=0.1)

@@ -131,7 +131,10 @@ def _log_half_integral(
     if (np.isinf(a) != np.isinf(b))[t < 20].any():
         return np.inf
     gap = np.abs(a - b)
-    resolved = gap > 1e-11 * np.maximum(np.abs(a), np.abs(b))
+    size = np.maximum(np.abs(a), np.abs(b))
+    # A quantile function can stall at a huge value, as Student's does in older SciPy.
+    stalled = (size == size[-1]) & (size > 1e15)
+    resolved = (gap > 1e-11 * size) & ~stalled
     known = np.flatnonzero(resolved)
     if known.size < 3:
         return -np.inf

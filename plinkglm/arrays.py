@@ -22,6 +22,29 @@ def blocks(length: int, size: int) -> Iterator[slice]:
     return (slice(start, min(start + size, length)) for start in range(0, length, size))
 
 
+def evenly_spaced(total: int, wanted: int) -> Array:
+    """Return ``wanted`` evenly spaced positions below ``total``, or all of them."""
+    wanted = min(wanted, total)
+    return np.arange(wanted) * total // wanted
+
+
+def numbered_copies(counts: Array) -> tuple[Array, Array]:
+    """Repeat each position by its count, and number its copies from 0.
+
+    >>> numbered_copies(np.array([2, 0, 1]))
+    (array([0, 0, 2]), array([0, 1, 0]))
+    """
+    source = np.repeat(np.arange(len(counts)), counts)
+    return source, np.arange(len(source)) - (counts.cumsum() - counts)[source]
+
+
+def log_mean_exp(values: Array, axis: int) -> Array:
+    """Return the log of the mean of ``exp(values)``, several times faster than SciPy does."""
+    peak = values.max(axis=axis, keepdims=True)
+    scaled = values - peak
+    return peak.squeeze(axis) + np.log(np.exp(scaled, out=scaled).mean(axis=axis))
+
+
 def _take(values: Array, index: Index) -> Array:
     """Index the first axis. `take` copies whole rows far faster, if they are contiguous."""
     is_positions = isinstance(index, np.ndarray) and index.dtype.kind == "i"
@@ -66,9 +89,14 @@ class Rows:
         return self.endog
 
     @property
+    def repeats(self) -> Array:
+        """The number of identical observations that each row stands for."""
+        return np.ones(len(self)) if self.freq_weights is None else self.freq_weights
+
+    @property
     def weights(self) -> Array:
         """The factor on each row's log likelihood: frequency times sampling weight."""
-        weights = np.ones(len(self)) if self.freq_weights is None else self.freq_weights
+        weights = self.repeats
         return weights if self.sampling_weights is None else weights * self.sampling_weights
 
     @property

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from plinkglm.arguments import check_choice
-from plinkglm.arrays import Array, Rows, blocks
-from plinkglm.bayes.pointwise import Draws, distinct_observations, log_mean_exp
+from plinkglm.arrays import Array, Rows, blocks, log_mean_exp, numbered_copies
+from plinkglm.bayes.pointwise import Draws, distinct_observations
 from plinkglm.bayes.psis import leave_one_out
 from plinkglm.exceptions import InputError
 from plinkglm.likelihoods.mixed.likelihood import ROUGH_TOLERANCE, MixedLikelihood
@@ -174,8 +174,7 @@ def _observation_terms(draws: Draws, rows: Rows) -> tuple[Array, Array, Array]:
     # Give every weighted row the entries of its kind.
     weights = rows.weights
     entries = np.bincount(owner, minlength=len(distinct))[kind] * (weights > 0)
-    source = np.repeat(np.arange(len(rows)), entries)
-    within = np.arange(len(source)) - (entries.cumsum() - entries)[source]
+    source, within = numbered_copies(entries)
     entry = np.searchsorted(owner, kind[source]) + within
     return terms[:, entry], count[entry] * weights[source], source
 

@@ -105,6 +105,12 @@ class Differenced(Density):
         return value, (above - below) / (2 * step), (above - 2 * value + below) / step**2
 
 
+def parameters_of(frozen: Any) -> dict[str, Any]:
+    """Return by name the arguments with which a SciPy distribution was frozen."""
+    shapes = (frozen.dist.shapes or "").replace(",", " ").split()
+    return dict(zip([*shapes, "loc", "scale"], frozen.args, strict=False)) | frozen.kwds
+
+
 def as_density(frozen: Any, argument: str) -> Density:
     """Check a user's distribution and return its fastest form. ``argument`` names it in errors."""
     family = getattr(frozen, "dist", None)
@@ -113,8 +119,7 @@ def as_density(frozen: Any, argument: str) -> Density:
             f"{argument} must be a continuous SciPy distribution with its parameters given, "
             f"such as scipy.stats.norm(0, 2.5), but it is {frozen!r}."
         )
-    shapes = (family.shapes or "").replace(",", " ").split()
-    given = dict(zip([*shapes, "loc", "scale"], frozen.args, strict=False)) | frozen.kwds
+    given = parameters_of(frozen)
     if any(np.ndim(value) for value in given.values()):
         raise InputError(f"{argument} must have scalar parameters, but it has {given}.")
     label = f"{family.name}({', '.join(f'{name}={value:g}' for name, value in given.items())})"

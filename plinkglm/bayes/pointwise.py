@@ -6,19 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from plinkglm.arrays import BLOCK, Array, Rows, blocks
+from plinkglm.arrays import BLOCK, Array, Rows, blocks, evenly_spaced
 from plinkglm.likelihoods.outcomes import Outcomes
 from plinkglm.likelihoods.patterns import pattern_keys
 from plinkglm.likelihoods.protocol import Regression
 
 #: Elements in a block. Each block repeats the work that depends on the draws alone.
 _ELEMENTS = 4 * BLOCK
-
-
-def spread(total: int, wanted: int) -> Array:
-    """Return ``wanted`` evenly spaced positions below ``total``, or all of them."""
-    wanted = min(wanted, total)
-    return np.arange(wanted) * total // wanted
 
 
 def distinct_observations(rows: Rows) -> tuple[Rows, Array]:
@@ -48,7 +42,7 @@ class Draws:
 
     def thinned(self, wanted: int) -> "Draws":
         """Return at most ``wanted`` evenly spaced draws."""
-        return self.take(spread(len(self), wanted))
+        return self.take(evenly_spaced(len(self), wanted))
 
     def outcomes(self, rows: Rows) -> Outcomes:
         """Return the distribution of every row under every draw."""
@@ -64,10 +58,3 @@ class Draws:
         distinct, kind = distinct_observations(rows) if len(self) > 1 else (rows, slice(None))
         parts = [summarize(outcomes) for _, outcomes in self.by_rows(distinct)]
         return np.concatenate(parts, axis=-1)[..., kind]
-
-
-def log_mean_exp(values: Array, axis: int) -> Array:
-    """Return the log of the mean of ``exp(values)``, several times faster than SciPy does."""
-    peak = values.max(axis=axis, keepdims=True)
-    scaled = values - peak
-    return peak.squeeze(axis) + np.log(np.exp(scaled, out=scaled).mean(axis=axis))

@@ -16,7 +16,7 @@ from plinkglm.arrays import BLOCK, Array, blocks
 from plinkglm.bayes.densities import Uniform
 from plinkglm.bayes.priors import raw_units
 from plinkglm.bayes.terms import Derived, LogPrior, Marginals, Raw, Units, add_derivatives
-from plinkglm.likelihoods.protocol import Derivatives, Likelihood
+from plinkglm.likelihoods.protocol import Derivatives, Likelihood, finite_gradients
 
 
 class LogPosterior:
@@ -248,9 +248,7 @@ class Unbounded:
     def gradient(self, points: Array) -> tuple[Array, Array]:
         (boxed, log_jacobian), (slope, bend) = self._to_box(points), self._slopes(points)
         values, gradients = self._density.gradient(boxed)
-        values, gradients = values + log_jacobian, gradients * slope + bend
-        valid = np.isfinite(values + gradients.sum(axis=1))
-        return np.where(valid, values, -np.inf), np.where(valid[:, None], gradients, 0.0)
+        return finite_gradients(values + log_jacobian, gradients * slope + bend)
 
     @np.errstate(all="ignore")
     def derivatives(self, point: Array) -> Derivatives:

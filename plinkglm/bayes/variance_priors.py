@@ -21,7 +21,7 @@ from plinkglm.likelihoods.mixed.regression import MixedRegression
 _HALF_T = StudentT(3, 0.0, 2.5)
 _LKJ = 2.0
 _FLAT = Normal(0.0, 1e150)
-_FROZEN_INVERSE_WISHART = type(stats.invwishart(1, 1.0))
+FROZEN_INVERSE_WISHART = type(stats.invwishart(1, 1.0))
 
 
 class PowerLaw(Density):
@@ -195,7 +195,7 @@ def variance_terms(
     terms: list[Term] = [_Ratios(regression)] if covariance.correlated else []
     if isinstance(cov_re, str) and cov_re == "inverse_wishart":
         cov_re = stats.invwishart(q + 1, np.eye(q))
-    if isinstance(cov_re, _FROZEN_INVERSE_WISHART):
+    if isinstance(cov_re, FROZEN_INVERSE_WISHART):
         if cov_re.dim != q or (q > 1 and not covariance.correlated):
             raise InputError(
                 f"An inverse-Wishart prior of dimension {cov_re.dim} needs as many correlated "

@@ -15,8 +15,8 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from plinkglm import plots
-from plinkglm.arrays import Array, Rows
-from plinkglm.bayes.pointwise import Draws, log_mean_exp
+from plinkglm.arrays import Array, Rows, log_mean_exp
+from plinkglm.bayes.pointwise import Draws
 from plinkglm.bayes.psis import leave_one_out
 from plinkglm.diagnostics.residuals import residuals, standardize
 from plinkglm.diagnostics.tangent import effect_slopes, mean_slopes, tangent

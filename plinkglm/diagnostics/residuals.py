@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from plinkglm.arrays import Array, Rows
-from plinkglm.bayes.pointwise import Draws, log_mean_exp
+from plinkglm.arrays import Array, Rows, log_mean_exp
+from plinkglm.bayes.pointwise import Draws
 from plinkglm.exceptions import InputError
 from plinkglm.likelihoods.outcomes import BinomialOutcomes, Outcomes
 

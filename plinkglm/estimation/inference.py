@@ -22,8 +22,13 @@ def covariance(hessian: Array, held: list[int]) -> Array:
     return cov
 
 
+def delta_variance(jacobian: Array, cov: Array) -> Array:
+    """Return the variance of each of some linear functions, the rows of ``jacobian``."""
+    return np.einsum("ij,ij->i", jacobian @ cov, jacobian)
+
+
 def _deviation(expansion: Expansion, cov: Array) -> Array:
-    variance = np.einsum("ij,ij->i", expansion.jacobian @ cov, expansion.jacobian)
+    variance = delta_variance(expansion.jacobian, cov)
     return np.sqrt(np.maximum(variance, 0.0) + expansion.latent_variance)
 
 

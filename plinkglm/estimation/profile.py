@@ -24,6 +24,16 @@ _CONTENDING = 15.0
 _SPIKE_HEIGHT, _SPIKE_SHARE = 1.92, 3.0
 
 
+def cubic_rise(first: Optimum, second: Optimum, index: int, share: Array | float) -> Array:
+    """Return the height above one point of a profile, at a share of the way to another.
+
+    It is the cubic through both heights and slopes; by the envelope theorem a slope is a score.
+    """
+    step, rise = second.theta[index] - first.theta[index], second.value - first.value
+    bulge = [step * point.score[index] - rise for point in (first, second)]
+    return share * (rise + (1 - share) * ((1 - share) * bulge[0] - share * bulge[1]))
+
+
 class Profile:
     """The conditional maxima found so far, and the means to find more.
 
@@ -178,10 +188,7 @@ class Profile:
         for (a, first), (b, second) in pairwise(zip(nodes, points, strict=True)):
             if not (first.converged and second.converged):
                 continue
-            # The cubic through both heights and slopes; by the envelope theorem a slope is a score.
-            rise = second.value - first.value
-            bulge = [(b - a) * point.score[self.index] - rise for point in (first, second)]
-            cubic = share * (rise + (1 - share) * ((1 - share) * bulge[0] - share * bulge[1]))
+            rise, cubic = second.value - first.value, cubic_rise(first, second, self.index, share)
             if cubic.max() > max(rise, 0.0) + GAIN / 100:
                 start = first.theta + share[cubic.argmax()] * (second.theta - first.theta)
                 found.append((first.value + cubic.max(), start, (a, b)))

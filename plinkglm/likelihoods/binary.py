@@ -24,7 +24,7 @@ from plinkglm.distributions.power import PowerFamily, Terms
 from plinkglm.likelihoods.binary_regression import BinaryRegression
 from plinkglm.likelihoods.outcomes import log_binomial_coefficient
 from plinkglm.likelihoods.patterns import merge_binary_rows
-from plinkglm.likelihoods.protocol import Derivatives, Likelihood
+from plinkglm.likelihoods.protocol import Derivatives, Likelihood, finite_gradients
 from plinkglm.likelihoods.whitening import row_blocks
 
 #: A sketch keeps about this many trials of each outcome, and 100 more for each coefficient.
@@ -172,8 +172,7 @@ class BinaryLikelihood(Likelihood):
         gradient[:, :width] = anchor.unit[0, :, None] * by_loading[:, :width]
         if regression.fixed_alpha is None:
             gradient[:, -1] += (by_loading * regression.loadings(thetas, anchor, 1)).sum(axis=1)
-        valid = np.isfinite(total + gradient.sum(axis=1))
-        return np.where(valid, total, -np.inf), np.where(valid[:, None], gradient, 0.0)
+        return finite_gradients(total, gradient)
 
     @np.errstate(all="ignore")
     def derivatives(self, theta: Array) -> Derivatives:

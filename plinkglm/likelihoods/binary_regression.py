@@ -12,7 +12,7 @@ nothing per row.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -79,6 +79,9 @@ class BinaryRegression(Regression):
         if self.fixed_alpha is not None:
             return (coefficients,)
         return coefficients, Block("log_alpha", slice(width, width + 1))
+
+    def unanchored(self) -> BinaryRegression:
+        return replace(self, anchored=False)
 
     def log_alpha(self, thetas: Array) -> Array:
         """Return each vector's ``log alpha``, free or fixed."""

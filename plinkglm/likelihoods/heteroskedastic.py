@@ -24,7 +24,7 @@ from plinkglm.likelihoods.anchor import Anchor
 from plinkglm.likelihoods.binary import BinaryLikelihood
 from plinkglm.likelihoods.binary_regression import BinaryRegression
 from plinkglm.likelihoods.patterns import merge_binary_rows
-from plinkglm.likelihoods.protocol import Block, Derivatives
+from plinkglm.likelihoods.protocol import Block, Derivatives, finite_gradients
 from plinkglm.likelihoods.whitening import Whitening
 
 #: Restarts move the log scale by this much per standard deviation of a scale term.
@@ -260,8 +260,7 @@ class HeteroskedasticLikelihood(BinaryLikelihood):
         gradient = (by_loading[:, None] @ regression.chain(thetas, anchor))[:, 0]
         if regression.profiled is not None:
             gradient[:, regression.profiled] += by_log_alpha
-        valid = np.isfinite(total + gradient.sum(axis=1))
-        return np.where(valid, total, -np.inf), np.where(valid[:, None], gradient, 0.0)
+        return finite_gradients(total, gradient)
 
     @np.errstate(all="ignore")
     def derivatives(self, theta: Array) -> Derivatives:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special, stats
 
-from plinkglm.arrays import Array, Rows
+from plinkglm.arrays import Array, Rows, log_mean_exp
 
 
 class Units(NamedTuple):
@@ -119,10 +119,9 @@ class BinomialOutcomes(Outcomes):
         counts = weights * events, weights * (self.rows.sizes - events)
         happened, failed = np.flatnonzero(counts[0]), np.flatnonzero(counts[1])
         loglike = np.hstack([self.log_event[:, happened], self.log_nonevent[:, failed]])
-        peak = loglike.max(axis=0)
         return Units(
             loglike=loglike,
             count=np.concatenate([counts[0][happened], counts[1][failed]]),
-            plug_in=peak + np.log(np.exp(loglike - peak).mean(axis=0)),
+            plug_in=log_mean_exp(loglike, axis=0),
             row=np.concatenate([happened, failed]),
         )

@@ -32,6 +32,12 @@ class Derivatives(NamedTuple):
     hessian: Array
 
 
+def finite_gradients(values: Array, gradients: Array) -> tuple[Array, Array]:
+    """Give each vector whose value or gradient overflowed a value of ``-inf`` and no gradient."""
+    valid = np.isfinite(values + gradients.sum(axis=1))
+    return np.where(valid, values, -np.inf), np.where(valid[:, None], gradients, 0.0)
+
+
 def _unchanged(values: Array) -> Array:
     return values
 
@@ -75,6 +81,10 @@ class Regression(ABC):
     def profiled(self) -> int | None:
         """The position of ``log alpha``, the same in ``theta`` and in the parameters, if free."""
         return next((block.span.start for block in self.blocks if block.role == "log_alpha"), None)
+
+    def unanchored(self) -> Regression:
+        """Return the regression in coordinates that can represent any parameters."""
+        return self
 
     @abstractmethod
     def to_params(self, thetas: Array) -> Array:

@@ -56,7 +56,7 @@ def classification_metrics(
     {'threshold': 0.4, 'F1': 0.8, 'AUC': 0.833}
     """
     ranking = Ranking(y, p, weights)
-    threshold, cells = _classify(ranking, threshold)
+    threshold, cells = classify(ranking, threshold)
     return pd.Series(
         {
             "threshold": threshold,
@@ -131,7 +131,7 @@ def confusion_matrix(
     array([[2, 1],
            [1, 1]])
     """
-    _, (tp, fp, fn, tn) = _classify(Ranking(y, p, weights), threshold)
+    _, (tp, fp, fn, tn) = classify(Ranking(y, p, weights), threshold)
     return pd.DataFrame(
         np.array([tn, fp, fn, tp], dtype=int if weights is None else float).reshape(2, 2),
         index=pd.Index([0, 1], name="observed"),
@@ -163,7 +163,8 @@ def imbalance(y: ArrayLike, *, weights: ArrayLike | None = None) -> float:
     return float(abs(events - others) / (events + others))
 
 
-def _classify(ranking: Ranking, threshold: float | Metric) -> tuple[float, Cells]:
+def classify(ranking: Ranking, threshold: float | Metric) -> tuple[float, Cells]:
+    """Return the threshold that a number or a metric stands for, and the cells there."""
     if isinstance(threshold, str) or callable(threshold):
         threshold = _best(ranking, threshold)
     if not isinstance(threshold, Real) or not (0 <= threshold <= 1 or threshold == np.inf):

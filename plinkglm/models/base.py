@@ -25,7 +25,7 @@ from plinkglm.models.checks import repeatable
 from plinkglm.models.fitted import by_row, replicates
 from plinkglm.models.keywords import advises, refuse_unknown
 from plinkglm.models.posterior import Posterior
-from plinkglm.models.quantities import Quantity, differenced
+from plinkglm.models.quantities import Quantity, differenced, mean_of
 from plinkglm.models.results import Results
 from plinkglm.models.saving import Pickled
 from plinkglm.models.saving.models import register
@@ -64,9 +64,8 @@ class Model(Pickled, LikelihoodModel, ABC):
         with blas_threads_for(*rows.exog.shape):
             self.likelihood = self._build_likelihood()
         self._name_parameters(self.likelihood.regression)
-        repeats = np.ones(len(rows)) if rows.freq_weights is None else rows.freq_weights
-        self.nobs, self.n_units = len(rows), float(repeats @ rows.sizes)
-        self.df_resid = float(repeats.sum()) - len(self.param_names)
+        self.nobs, self.n_units = len(rows), float(rows.repeats @ rows.sizes)
+        self.df_resid = float(rows.repeats.sum()) - len(self.param_names)
 
     def _adopt(self, inputs: Inputs, rows: Rows, options: dict[str, Any]) -> None:
         self.inputs, self._options = inputs, options
@@ -236,10 +235,7 @@ class Model(Pickled, LikelihoodModel, ABC):
         if which == "linear":
             return differenced(lambda thetas: regression.linear(thetas, rows))
         check_choice(which, "which", ("mean", "linear"))
-        return Quantity(
-            lambda thetas: regression.outcomes(thetas, rows, effects).mean,
-            lambda theta: regression.expand_mean(theta, rows),
-        )
+        return mean_of(regression, rows, effects)
 
     def _simulate(
         self,

@@ -27,6 +27,8 @@ from plinkglm.models.summary import Fact
 
 #: The share of its log likelihood that a logit may leave unclaimed, if it is only a start.
 _LOOSE = 5e-3
+#: The range of alpha that a fit searches by default.
+ALPHA_BOUNDS = (1e-3, 1e3)
 
 
 class BinaryModel(Model):
@@ -55,9 +57,7 @@ class BinaryModel(Model):
     def n_events(self) -> float:
         """The number of events, counting frequency weights."""
         rows = self.inputs.rows
-        return float(
-            np.sum(rows.response * (1 if rows.freq_weights is None else rows.freq_weights))
-        )
+        return float(np.sum(rows.response * rows.repeats))
 
     @abstractmethod
     def _logit_scale(self, thetas: Array) -> Array:
@@ -77,7 +77,7 @@ class BinaryModel(Model):
         cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
         penalty: str | None = None,
-        alpha_bounds: tuple[float, float] = (1e-3, 1e3),
+        alpha_bounds: tuple[float, float] = ALPHA_BOUNDS,
         maxiter: int | None = None,
         **options: Any,
     ) -> Any:
@@ -126,7 +126,7 @@ class BinaryModel(Model):
     def _estimate(
         self,
         penalty: str | None = None,
-        alpha_bounds: tuple[float, float] = (1e-3, 1e3),
+        alpha_bounds: tuple[float, float] = ALPHA_BOUNDS,
         start_params: Any = None,
         maxiter: int | None = None,
     ) -> Any:

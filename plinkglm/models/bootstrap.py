@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from plinkglm.arrays import Array
+from plinkglm.arrays import Array, numbered_copies
 from plinkglm.design.inputs import Inputs
 from plinkglm.design.table import Table
 from plinkglm.estimation.sandwich import Dependence
@@ -89,9 +89,7 @@ class _Refit:
     def _groups(self, counts: Array) -> Inputs:
         """Each copy of a group is a group of its own, with another random effect."""
         groups, counts = np.asarray(self.inputs.rows.groups), counts.astype(np.intp)
-        copies = counts[groups]
-        drawn = np.repeat(np.arange(len(groups)), copies)
-        copy = np.arange(len(drawn)) - (np.cumsum(copies) - copies)[drawn]
+        drawn, copy = numbered_copies(counts[groups])
         codes = (np.cumsum(counts) - counts)[groups[drawn]] + copy
         sample = self.inputs.take(drawn)
         schema = replace(sample.schema, group_levels=list(range(counts.sum())))

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from plinkglm.models.results import Results
 
 #: Each type's keywords, with their defaults. Names and defaults are statsmodels'.
-_KEYWORDS: dict[str, dict[str, Any]] = {
+COV_KEYWORDS: dict[str, dict[str, Any]] = {
     "nonrobust": {},
     "HC0": {"scaling_factor": None},
     "HC1": {"scaling_factor": None},
@@ -121,7 +121,7 @@ class Request:
             replicates = resample(self.model, fit._recipe[1], dependence, **run)
             about["n_failed"] = run["replications"] - len(replicates)
             thetas = self.model.regression.from_params(np.nan_to_num(replicates))
-            fit._robust = Robust(spread(thetas), sandwich, expected, replicates, thetas)
+            fit._robust = Robust(sample_root(thetas), sandwich, expected, replicates, thetas)
         else:
             root, about["repaired"] = sandwich_root(optimum.hessian, sandwich.meat, held)
             fit._robust = Robust(root, sandwich, expected)
@@ -145,7 +145,7 @@ class Request:
         return text
 
 
-def spread(draws: Array) -> Array:
+def sample_root(draws: Array) -> Array:
     """Return a matrix whose outer product is the sample covariance of ``draws``."""
     factor = np.asarray(np.linalg.qr(draws - draws.mean(axis=0), mode="r"))
     return factor.T / np.sqrt(len(draws) - 1)
@@ -154,10 +154,10 @@ def spread(draws: Array) -> Array:
 def _read_type(cov_type: str | None, weighted: bool) -> str:
     if cov_type is None:
         return "HC0" if weighted else "nonrobust"
-    known = {name.lower(): name for name in _KEYWORDS}.get(str(cov_type).lower())
+    known = {name.lower(): name for name in COV_KEYWORDS}.get(str(cov_type).lower())
     if known is None:
         raise InputError(
-            f"cov_type={cov_type!r} is not implemented. Use one of {listing(list(_KEYWORDS), 9)}."
+            f"cov_type={cov_type!r} is not implemented. Use one of {listing(COV_KEYWORDS)}."
         )
     if known == "nonrobust" and weighted:
         raise InputError(
@@ -170,10 +170,10 @@ def _read_type(cov_type: str | None, weighted: bool) -> str:
 def _read_keywords(cov_type: str, cov_kwds: Mapping[str, Any] | None) -> dict[str, Any]:
     if not isinstance(cov_kwds, Mapping | None):
         raise InputError(f"cov_kwds must be a dict, as in {{'groups': 'firm'}}, not {cov_kwds!r}.")
-    defaults = _KEYWORDS[cov_type]
+    defaults = COV_KEYWORDS[cov_type]
     if unknown := [name for name in cov_kwds or () if name not in defaults]:
         takes = f"Its keywords are {listing(list(defaults), 9)}." if defaults else "It takes none."
-        others = [other for other, names in _KEYWORDS.items() if unknown[0] in names]
+        others = [other for other, names in COV_KEYWORDS.items() if unknown[0] in names]
         hint = f" Did you mean cov_type={others[0]!r}?" if others else ""
         raise InputError(f"cov_type={cov_type!r} has no keyword {unknown[0]!r}. {takes}{hint}")
     keywords = defaults | dict(cov_kwds or {})
@@ -211,7 +211,7 @@ def _dependence(
     model: Model, cov_type: str, keywords: dict[str, Any], clusters: list[Array]
 ) -> Dependence:
     rows, size = model.inputs.rows, len(model.param_names)
-    repeats = np.ones(len(rows)) if rows.freq_weights is None else rows.freq_weights
+    repeats = rows.repeats
     weights = np.ones(len(rows)) if rows.sampling_weights is None else rows.sampling_weights
     n_rows, units = repeats.sum(), "rows"
     if rows.groups is not None:

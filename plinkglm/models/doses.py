@@ -21,7 +21,7 @@ from plinkglm.exceptions import InputError
 from plinkglm.models.margins_covariates import as_rows
 from plinkglm.models.margins_surface import surface_of
 from plinkglm.models.margins_variables import Variables
-from plinkglm.models.quantities import Quantity
+from plinkglm.models.quantities import Quantity, mean_of
 
 if TYPE_CHECKING:
     from plinkglm.models.fitted import Fitted
@@ -95,12 +95,8 @@ class _Curve:
         defined = np.isfinite(np.hstack(list(designs.values()))).all(axis=1)
         out = np.full((*shape, len(doses)), np.nan)
         if defined.any():
-            rows, regression = as_rows(designs).take(defined), self.fit.model.regression
-            quantity = Quantity(
-                lambda thetas: regression.outcomes(thetas, rows).mean,
-                lambda theta: regression.expand_mean(theta, rows),
-            )
-            out[..., defined] = answer(quantity)
+            rows = as_rows(designs).take(defined)
+            out[..., defined] = answer(mean_of(self.fit.model.regression, rows))
         return out
 
     def mean(self, doses: Array) -> Array:

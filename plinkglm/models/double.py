@@ -35,10 +35,11 @@ from plinkglm.models.keywords import advises
 from plinkglm.models.quantities import Quantity
 from plinkglm.models.summary import Fact, Section
 
+#: Each family's class in statsmodels, and its default link.
 _FAMILIES = {
-    "gaussian": (families.Gaussian(), sm_families.Gaussian, "identity"),
-    "gamma": (families.Gamma(), sm_families.Gamma, "log"),
-    "inverse_gaussian": (families.InverseGaussian(), sm_families.InverseGaussian, "log"),
+    "gaussian": (sm_families.Gaussian, "identity"),
+    "gamma": (sm_families.Gamma, "log"),
+    "inverse_gaussian": (sm_families.InverseGaussian, "log"),
 }
 _MEAN_LINKS = {
     "log": sm_families.links.Log,
@@ -412,7 +413,8 @@ def _checked(quantity: Quantity) -> Quantity:
 
 def _read_options(family: Any, link: Any, dispersion_link: Any) -> dict[str, Any]:
     """Translate the user's family and links into plain data."""
-    for name, (own, theirs, default) in _FAMILIES.items():
+    for name, own in families.FAMILIES.items():
+        theirs, default = _FAMILIES[name]
         if isinstance(family, theirs) or links.normalized(family) == name:
             link = getattr(family, "link", default) if link is None else link
             if not isinstance(link, sm_families.links.Link):

@@ -15,6 +15,7 @@ from plinkglm.arrays import Array, Rows
 from plinkglm.models.fitted import Fitted
 from plinkglm.models.posterior import Posterior
 from plinkglm.models.prediction import Prediction
+from plinkglm.models.quantities import equal_tailed
 
 if TYPE_CHECKING:
     from plinkglm.models.double import DoubleGLM
@@ -127,4 +128,4 @@ class DoublePosterior(DoubleFitted, Posterior):
         outcomes = self.model.regression.outcomes(self._thetas, rows)
         rng, repeats = np.random.default_rng(self._seed), -(-_REPLICATES // len(self._thetas))
         responses = np.vstack([outcomes.simulate(rng) for _ in range(repeats)])
-        return np.quantile(responses, [alpha / 2, 1 - alpha / 2], axis=0)
+        return equal_tailed(responses, alpha)

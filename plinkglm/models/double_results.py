@@ -13,6 +13,7 @@ from scipy import special, stats
 
 from plinkglm.arguments import check_choice, one_or_several
 from plinkglm.arrays import Array, Rows
+from plinkglm.estimation.inference import delta_variance
 from plinkglm.estimation.maximum import Maximum
 from plinkglm.exceptions import ConvergenceWarning, InputError, warn
 from plinkglm.likelihoods.double.regression import dispersion_design
@@ -168,12 +169,10 @@ class DoubleResults(DoubleFitted, Results):
         DataFrame
             ``df``, ``wald``, ``wald_pvalue``, ``lr`` and ``lr_pvalue``. Intercepts are left out.
         """
-        params, bse, table = np.asarray(self.params), np.asarray(self.bse), {}
+        params, identity, table = np.asarray(self.params), np.eye(len(self.params)), {}
         for name, places in self._terms.items():
             if name.removeprefix("disp_") not in ("Intercept", "const"):
-                z, scales = (params / bse)[places], bse[places]
-                correlation = self._cov[np.ix_(places, places)] / np.outer(scales, scales)
-                wald, ratio = z @ np.linalg.solve(correlation, z), self.lr_test(name)
+                wald, ratio = self._wald(identity[places], params[places])[0], self.lr_test(name)
                 table[name] = ratio.df, wald, stats.chi2.sf(wald, ratio.df), *ratio[:2]
         columns = ["df", "wald", "wald_pvalue", "lr", "lr_pvalue"]
         return pd.DataFrame.from_dict(table, orient="index", columns=columns)
@@ -187,8 +186,7 @@ class DoubleResults(DoubleFitted, Results):
             expand(theta, rows) for expand in (regression.expand_mean, regression.expand_dispersion)
         )
         eta_variance, log_dispersion_variance = (
-            np.einsum("ij,ij->i", part.jacobian @ self._cov_theta, part.jacobian)
-            for part in (of_mean, of_dispersion)
+            delta_variance(part.jacobian, self._cov_theta) for part in (of_mean, of_dispersion)
         )
         outcomes = regression.outcomes(self._thetas, rows)
         inflation = 1 + eta_variance * of_mean.slope**2 / outcomes.variance[0]

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from plinkglm.arguments import check_level, conjoined
+from plinkglm.estimation.inference import delta_variance
 from plinkglm.estimation.maximum import Maximum, find_maximum
 from plinkglm.exceptions import IdentificationError, InputError
 from plinkglm.likelihoods.heteroskedastic import (
@@ -64,7 +65,7 @@ class ScaledResults(BinaryResults):
         values = np.asarray(self.params)[:width] / size
         slopes = regression.jacobian(self._thetas)[0, :width] / size
         slopes -= np.outer(values, regression.origin)
-        errors = np.sqrt(np.einsum("ij,ij->i", slopes @ self._cov_theta, slopes))
+        errors = np.sqrt(delta_variance(slopes, self._cov_theta))
         z, margin = values / errors, stats.norm.isf(alpha / 2) * errors
         columns = [values, errors, z, 2 * stats.norm.sf(abs(z)), values - margin, values + margin]
         layout = self.summary_frame(alpha)

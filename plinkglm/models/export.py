@@ -12,8 +12,7 @@ import pandas as pd
 
 from plinkglm._version import __version__
 from plinkglm.arguments import check_choice
-from plinkglm.arrays import Array, Rows
-from plinkglm.bayes.pointwise import spread
+from plinkglm.arrays import Array, Rows, evenly_spaced, numbered_copies
 from plinkglm.design.inputs import Inputs
 from plinkglm.exceptions import InputError, needs_extra
 from plinkglm.likelihoods.mixed.likelihood import ROUGH_TOLERANCE, MixedLikelihood
@@ -78,7 +77,7 @@ def _choose_draws(chains: int, length: int, draws: int | None) -> Array:
             f"draws must be a whole number from {4 * chains}, which is four for each of the "
             f"{chains} chains, but it is {draws!r}."
         )
-    steps = spread(length, length if draws is None else int(draws) // chains)
+    steps = evenly_spaced(length, length if draws is None else int(draws) // chains)
     return length * np.arange(chains)[:, None] + steps
 
 
@@ -134,13 +133,11 @@ def _parameters(posterior: Posterior, chosen: Array) -> dict[str, Group]:
 
 def _observations(rows: Rows, unit: str, binary: bool) -> tuple[Rows, Array]:
     """Return a row for each entry, and the position of the training row that it comes from."""
-    repeats = np.rint(_repeats(rows, unit)).astype(np.intp)
-    source = np.repeat(np.arange(len(rows)), repeats)
+    source, within = numbered_copies(np.rint(_repeats(rows, unit)).astype(np.intp))
     if unit != "observation":
         return rows, source
     listed = replace(rows.take(source), freq_weights=None, trials=None)
     if binary:  # A row's events come first.
-        within = np.arange(len(source)) - (repeats.cumsum() - repeats)[source]
         events = np.rint(rows.weights * rows.response)[source]
         listed = replace(listed, endog=(within < events).astype(float))
     return listed, source

@@ -17,7 +17,7 @@ from plinkglm.models.margins_effects import Effects, RowEffects
 from plinkglm.models.margins_surface import surface_of
 from plinkglm.models.margins_variables import Variables
 from plinkglm.models.quantities import Estimate, Quantity, differenced
-from plinkglm.models.summary import Section, Summary
+from plinkglm.models.summary import Section, Summary, interval_headings
 
 if TYPE_CHECKING:
     from plinkglm.models.fitted import Fitted
@@ -154,14 +154,8 @@ class Margins:
         """Summarise the effects, with intervals of level ``1 - alpha``."""
         self._require_averages("summary()")
         model, table = self.results.model, self.summary_frame(alpha)
-        ends = [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
-        table.columns = [
-            table.columns[0],
-            "sd" if self._sampled else "std err",
-            "z",
-            "P>|z|",
-            *ends,
-        ]
+        error = "sd" if self._sampled else "std err"
+        table.columns = [table.columns[0], error, "z", "P>|z|", *interval_headings(alpha)]
         if self._sampled:
             table = table.drop(columns=["z", "P>|z|"])
         else:

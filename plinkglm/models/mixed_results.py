@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, stats
 
-from plinkglm.arrays import Array, Rows
-from plinkglm.bayes.pointwise import spread
+from plinkglm.arrays import Array, Rows, evenly_spaced
 from plinkglm.estimation.maximum import Maximum, find_maximum
 from plinkglm.estimation.newton import ROUGH, maximize
 from plinkglm.exceptions import BoundaryWarning, ConvergenceWarning, InputError
@@ -93,7 +92,7 @@ class MixedPosterior(MixedFit, Posterior):
     @cached_property
     def quadrature_error(self) -> float:
         """The estimated error of the sampler's log likelihood: its mean over a few draws."""
-        likelihood, thetas = self.model._sampled, self._thetas[spread(len(self._thetas), 5)]
+        likelihood, thetas = self.model._sampled, self._thetas[evenly_spaced(len(self._thetas), 5)]
         return float(np.mean([likelihood.error(theta) for theta in thetas]))
 
     def _doubts(self) -> list[tuple[str, type[Warning]]]:

@@ -20,6 +20,7 @@ from plinkglm.exceptions import InputError
 from plinkglm.likelihoods.mixed.likelihood import MixedLikelihood
 from plinkglm.likelihoods.mixed.regression import random_parts
 from plinkglm.models.checks import Checks
+from plinkglm.models.quantities import equal_tailed
 from plinkglm.parallel import Seed
 from plinkglm.plots import canvas
 
@@ -254,9 +255,7 @@ class PosteriorPictures(Pictures):
 
     def _effect_intervals(self, term: int, alpha: float) -> Array:
         draws = np.asarray(self._effects)[:, :, term]
-        return np.vstack(
-            [draws.mean(axis=0), np.quantile(draws, [alpha / 2, 1 - alpha / 2], axis=0)]
-        )
+        return np.vstack([draws.mean(axis=0), equal_tailed(draws, alpha)])
 
     def plot_density(self, name: str, alpha: float = 0.05, *, ax: Axes | None = None) -> Axes:
         """Draw the density of one column of ``draws``, with its ``1 - alpha`` HPD interval."""

@@ -17,9 +17,9 @@ from plinkglm.exceptions import ConvergenceWarning, InputError
 from plinkglm.links import PowerLink
 from plinkglm.models.export import to_arviz
 from plinkglm.models.pictures import PosteriorPictures
-from plinkglm.models.quantities import Estimate, Quantity
+from plinkglm.models.quantities import Estimate, Quantity, equal_tailed
 from plinkglm.models.shape import shape_measures, shape_table
-from plinkglm.models.summary import Fact, Section, Summary
+from plinkglm.models.summary import Fact, Section, Summary, interval_headings
 from plinkglm.parallel import Seed
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ class Posterior(PosteriorPictures):
     def conf_int(self, alpha: float = 0.05, hpd: bool = False) -> Any:
         """Return each parameter's ``1 - alpha`` credible interval, equal-tailed or shortest."""
         check_level(alpha)
-        return self._label((_shortest if hpd else _equal_tailed)(self._param_draws, alpha).T)
+        return self._label((_shortest if hpd else equal_tailed)(self._param_draws, alpha).T)
 
     @property
     def converged(self) -> bool:
@@ -115,7 +115,7 @@ class Posterior(PosteriorPictures):
     def _infer(self, quantity: Quantity, alpha: float) -> Estimate:
         values = quantity.values(self._thetas)
         return Estimate(
-            values.mean(axis=0), values.std(axis=0, ddof=1), *_equal_tailed(values, alpha)
+            values.mean(axis=0), values.std(axis=0, ddof=1), *equal_tailed(values, alpha)
         )
 
     def _covariance(self, quantity: Quantity) -> Array:
@@ -201,13 +201,13 @@ class Posterior(PosteriorPictures):
         table = pd.DataFrame(index=self.draws.columns)
         table["mean"], table["sd"] = draws.mean(axis=0), draws.std(axis=0, ddof=1)
         table["median"] = np.median(draws, axis=0)
-        table["lower"], table["upper"] = _equal_tailed(draws, alpha)
+        table["lower"], table["upper"] = equal_tailed(draws, alpha)
         table["hpd_lower"], table["hpd_upper"] = _shortest(draws, alpha)
         return table.join(self.diagnostics)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """Summarise the posterior, with equal-tailed and HPD intervals of level ``1 - alpha``."""
-        frame, ends = self.summary_frame(alpha), [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        frame, ends = self.summary_frame(alpha), interval_headings(alpha)
         table = frame[["mean", "sd", "lower", "upper", "hpd_lower", "hpd_upper"]]
         table = table.set_axis(["mean", "sd", *ends, "[HPD", "HPD]"], axis=1)
         ess = np.minimum(frame["ess_bulk"], frame["ess_tail"])
@@ -261,10 +261,6 @@ class Posterior(PosteriorPictures):
             f"{table['r_hat'].max():.3f}. Raise max_draws, or simplify the model."
         )
         return [(message, ConvergenceWarning)]
-
-
-def _equal_tailed(draws: Array, alpha: float) -> Array:
-    return np.quantile(draws, [alpha / 2, 1 - alpha / 2], axis=0)
 
 
 def _shortest(draws: Array, alpha: float) -> Array:

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plinkglm.arrays import Array
-from plinkglm.likelihoods.protocol import Expansion
+from plinkglm.arrays import Array, Rows
+from plinkglm.likelihoods.protocol import Expansion, Regression
 
 
 class Quantity(NamedTuple):
@@ -29,6 +29,19 @@ class Estimate(NamedTuple):
     se: Array
     lower: Array
     upper: Array
+
+
+def mean_of(regression: Regression, rows: Rows, effects: Array | None = None) -> Quantity:
+    """Return the rows' means, or their probabilities."""
+    return Quantity(
+        lambda thetas: regression.outcomes(thetas, rows, effects).mean,
+        lambda theta: regression.expand_mean(theta, rows),
+    )
+
+
+def equal_tailed(draws: Array, alpha: float) -> Array:
+    """Return the ends of each column's central ``1 - alpha`` interval, as two rows."""
+    return np.quantile(draws, [alpha / 2, 1 - alpha / 2], axis=0)
 
 
 def differenced(values: Callable[[Array], Array]) -> Quantity:

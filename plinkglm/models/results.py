@@ -17,7 +17,7 @@ from plinkglm.estimation.maximum import Maximum
 from plinkglm.estimation.sandwich import Sandwich
 from plinkglm.exceptions import ConvergenceWarning, InputError, warn
 from plinkglm.models.covariance import Request
-from plinkglm.models.summary import Fact, Section, Summary
+from plinkglm.models.summary import Fact, Section, Summary, interval_headings
 from plinkglm.models.summary2 import Summary2
 from plinkglm.models.uncertainty import Uncertainty
 from plinkglm.parallel import Seed
@@ -263,7 +263,7 @@ class Results(Uncertainty, LikelihoodModelResults):
         """Return each parameter's estimate, standard error, z, p-value and interval."""
         columns = [self.params, self.bse, self.tvalues, self.pvalues, self.conf_int(alpha)]
         z = "t" if self.use_t else "z"
-        names = ["coef", "std err", z, f"P>|{z}|", f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+        names = ["coef", "std err", z, f"P>|{z}|", *interval_headings(alpha)]
         return pd.DataFrame(np.column_stack(columns), self.model.param_names, names)
 
     def summary(

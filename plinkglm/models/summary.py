@@ -47,6 +47,19 @@ def number(value: float, decimals: int = 4) -> str:
     return f"{value:.{decimals}f}"
 
 
+def interval_headings(alpha: float) -> list[str]:
+    """Name the two columns of a ``1 - alpha`` interval as statsmodels does."""
+    return [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+
+
+def in_two_columns(facts: Sequence[Fact]) -> list[list[str]]:
+    """Lay out facts as rows of a label and a value on the left, and another on the right."""
+    half = (len(facts) + 1) // 2
+    labelled = [(f"{label}:", value) for label, value in facts]
+    pairs = zip_longest(labelled[:half], labelled[half:], fillvalue=("", ""))
+    return [[*left, *right] for left, right in pairs]
+
+
 def escape_latex(text: str) -> str:
     """Return LaTeX that prints ``text`` as it is."""
     return text.translate(_LATEX)
@@ -60,10 +73,7 @@ class Summary(sm_summary.Summary):
     ) -> None:
         super().__init__()
         self.title, self.notes = title, list(notes)
-        half = (len(facts) + 1) // 2
-        labelled = [(f"{label}:", value) for label, value in facts]
-        pairs = zip_longest(labelled[:half], labelled[half:], fillvalue=("", ""))
-        self._facts = [[*left, *right] for left, right in pairs]
+        self._facts = in_two_columns(facts)
         self._grids = [_grid(section) for section in sections]
         self.tables = [SimpleTable(self._facts, title=title)] + [
             SimpleTable([row[1:] for row in body], head[1:], [row[0] for row in body])

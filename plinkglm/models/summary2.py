@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from statsmodels.iolib import summary2
 
-from plinkglm.models.summary import Fact, Section, Summary, escape_latex
+from plinkglm.models.summary import Fact, Section, Summary, escape_latex, in_two_columns
 
 
 class Summary2(summary2.Summary):
@@ -23,10 +23,7 @@ class Summary2(summary2.Summary):
     ) -> None:
         super().__init__()
         self.add_title(title)
-        labelled = [[f"{label}:", value] for label, value in facts] + [["", ""]] * (len(facts) % 2)
-        half = len(labelled) // 2
-        rows = [left + right for left, right in zip(labelled[:half], labelled[half:], strict=True)]
-        self.add_array(rows, align="l", float_format=float_format)
+        self.add_array(in_two_columns(facts), align="l", float_format=float_format)
         self.add_df(params, float_format=float_format)
         for note in notes:
             self.add_text(note)

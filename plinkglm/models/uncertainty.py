@@ -15,7 +15,7 @@ from plinkglm.estimation.maximum import Maximum
 from plinkglm.estimation.newton import Optimum
 from plinkglm.estimation.profile import Profile
 from plinkglm.estimation.sandwich import Dependence, covariance_root, sandwich_root
-from plinkglm.models.covariance import Robust, spread
+from plinkglm.models.covariance import Robust, sample_root
 from plinkglm.models.hypotheses import WaldTests
 from plinkglm.models.pictures import Pictures
 from plinkglm.models.quantities import Estimate, Quantity
@@ -67,7 +67,7 @@ class Uncertainty(WaldTests, RatioTests, Pictures):
     @cached_property
     def _root(self) -> Array:
         if self._replicates is not None:
-            root = spread(np.nan_to_num(self._replicates))
+            root = sample_root(np.nan_to_num(self._replicates))
         else:
             own = covariance_root(self._cov_theta) if self._robust is None else self._robust.root
             root = self.model.regression.jacobian(self._thetas)[0] @ own

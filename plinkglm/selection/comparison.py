@@ -17,9 +17,9 @@ from plinkglm.metrics.scores import Metric
 from plinkglm.models.binary import BinaryModel
 from plinkglm.models.fitted import Fitted
 from plinkglm.models.posterior import Posterior
-from plinkglm.parallel import Seed, named_seed, run_tasks, spawn_seeds
+from plinkglm.parallel import Seed, named_seed, spawn_seeds
 from plinkglm.selection.folds import Split, split
-from plinkglm.selection.recipes import Attempt, Recipe, attempt
+from plinkglm.selection.recipes import Recipe, attempt_all
 from plinkglm.selection.table import Comparison, describe, tabulate
 from plinkglm.selection.validation import check_threshold, cross_validate
 
@@ -110,7 +110,7 @@ def compare_links(
     folds = _folds([recipe], cv, cv_groups, threshold, seed)
 
     tasks = [(each, named_seed(seed, label), unit) for label, each in recipes.items()]
-    attempts = run_tasks(_attempt_link, tasks, description="Fitting links", **running)
+    attempts = attempt_all(_described_fit, tasks, description="Fitting links", **running)
     if len({each.reason for each in attempts}) == 1 and attempts[0].error is not None:
         raise attempts[0].error
     fits, rows = {}, {}
@@ -183,9 +183,9 @@ def compare(
     return tabulate(rows, fits, "model")
 
 
-def _attempt_link(task: tuple[Recipe, Seed, str | None]) -> Attempt:
-    recipe, seed, unit = task
-    return attempt(lambda: (fit := recipe.fit(seed), describe(fit, unit)))
+def _described_fit(recipe: Recipe, seed: Seed, unit: str | None) -> tuple[Any, dict[str, Any]]:
+    fit = recipe.fit(seed)
+    return fit, describe(fit, unit)
 
 
 def _folds(

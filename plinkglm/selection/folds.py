@@ -34,7 +34,7 @@ class Units:
 
     @classmethod
     def of(cls, rows: Rows) -> Units:
-        repeats = np.ones(len(rows)) if rows.freq_weights is None else rows.freq_weights
+        repeats = rows.repeats
         if rows.trials is None:
             return cls(np.arange(len(rows)), rows.response, repeats)
         counts = repeats[:, None] * np.column_stack([rows.trials - rows.response, rows.response])

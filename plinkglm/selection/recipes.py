@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +16,12 @@ from plinkglm.design.formula import parse
 from plinkglm.design.table import Table
 from plinkglm.exceptions import InputError, collected_warnings
 from plinkglm.models.base import Model
-from plinkglm.models.covariance import _KEYWORDS, Request
+from plinkglm.models.covariance import COV_KEYWORDS, Request
 from plinkglm.models.double import DoubleGLM
 from plinkglm.models.fitted import Fitted
 from plinkglm.models.glm import PowerLinkGLM
 from plinkglm.models.mixed import PowerLinkGLMM
-from plinkglm.parallel import Seed
+from plinkglm.parallel import Seed, run_tasks
 
 _METHODS = {"ml": "fit", "mode": "fit_regularized", "bayes": "fit_bayes"}
 _NOT_INHERITED = {"start_params", "progress"}
@@ -114,7 +115,7 @@ def _covariance_of(fit: Any) -> dict[str, Any]:
     """Return the arguments of ``fit()`` that give another fit to these rows the same covariance."""
     if getattr(fit, "cov_type", "nonrobust") == "nonrobust":
         return {}
-    keywords = {k: v for k, v in fit.cov_kwds.items() if k in _KEYWORDS[fit.cov_type]}
+    keywords = {k: v for k, v in fit.cov_kwds.items() if k in COV_KEYWORDS[fit.cov_type]}
     if clusters := list(fit._dependence.clusters):
         keywords.setdefault("groups", clusters)
     return {"cov_type": fit.cov_type, "cov_kwds": keywords, "use_t": fit.use_t}
@@ -147,3 +148,12 @@ def attempt(function: Any, /, *args: Any, **kwargs: Any) -> Attempt:
             return Attempt(function(*args, **kwargs), None, warnings)
         except Exception as error:
             return Attempt(None, error, warnings)
+
+
+def attempt_all(function: Any, tasks: Iterable[tuple[Any, ...]], **running: Any) -> list[Attempt]:
+    """Attempt a function on each tuple of arguments. The keywords are those of `run_tasks`."""
+    return run_tasks(partial(_attempt_task, function), tasks, **running)
+
+
+def _attempt_task(function: Any, task: tuple[Any, ...]) -> Attempt:
+    return attempt(function, *task)

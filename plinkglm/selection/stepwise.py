@@ -12,8 +12,8 @@ import pandas as pd
 from plinkglm.arguments import read_choice
 from plinkglm.design import caller_namespace
 from plinkglm.exceptions import ConvergenceWarning, IdentificationError, InputError, warn
-from plinkglm.parallel import progress_bar, run_tasks
-from plinkglm.selection.recipes import Attempt, Recipe, attempt
+from plinkglm.parallel import progress_bar
+from plinkglm.selection.recipes import Attempt, Recipe, attempt_all
 from plinkglm.selection.terms import Scope, Terms
 
 #: A step must gain more than the optimiser's own error.
@@ -137,10 +137,6 @@ def _candidate(recipe: Recipe, chosen: Terms) -> Recipe:
     return recipe
 
 
-def _attempt_candidate(task: tuple[Recipe, Terms]) -> Attempt:
-    return attempt(_criteria, *task)
-
-
 def _criteria(recipe: Recipe, chosen: Terms) -> dict[str, float]:
     fit = _candidate(recipe, chosen).fit()
     if not fit.converged:
@@ -191,7 +187,7 @@ class _Search:
     def _fit(self, candidates: list[Terms]) -> int:
         new = [terms for terms in candidates if terms not in self.tried]
         tasks = [(self.recipe, terms) for terms in new]
-        attempts = run_tasks(_attempt_candidate, tasks, n_jobs=self.n_jobs, progress=False)
+        attempts = attempt_all(_criteria, tasks, n_jobs=self.n_jobs, progress=False)
         self.tried |= zip(new, attempts, strict=True)
         return len(new)
 

@@ -9,14 +9,13 @@ import numpy as np
 import pandas as pd
 
 from plinkglm.bayes.criteria import loo_difference
+from plinkglm.bayes.psis import UNRELIABLE_K
 from plinkglm.distributions.octiles import octile_measures
 from plinkglm.exceptions import InputError
 from plinkglm.metrics import METRICS
 from plinkglm.models.binary import BinaryModel
 from plinkglm.models.posterior import Posterior
 
-#: Above this Pareto shape, a unit's leave-one-out term is not reliable.
-_PARETO_LIMIT = 0.7
 _BAYESIAN = ["WAIC", "DIC", "EAIC", "EBIC", "IC", "p_LOO", "max_pareto_k"]
 _COLUMNS = [
     *["log_loss", "delta_log_loss", "delta_log_loss_se"],
@@ -62,10 +61,10 @@ def describe(fit: Any, unit: str | None) -> dict[str, Any]:
         criteria = fit._criteria(unit)
         row |= {name: criteria.table[name] for name in ["LOO", *_BAYESIAN]}
         row["criteria"] = criteria
-        if poor := criteria.count[criteria.pareto_k > _PARETO_LIMIT].sum():
+        if poor := criteria.count[criteria.pareto_k > UNRELIABLE_K].sum():
             row["notes"].append(
                 f"LOO is unreliable for {poor:g} of {criteria.count.sum():g} units "
-                f"(Pareto k above {_PARETO_LIMIT}); cv= refits instead."
+                f"(Pareto k above {UNRELIABLE_K}); cv= refits instead."
             )
     else:
         row |= {name: getattr(fit, name) for name in ("aic", "bic", "llf")}

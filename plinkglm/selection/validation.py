@@ -10,19 +10,18 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from plinkglm.arrays import Array, Rows
-from plinkglm.bayes.pointwise import log_mean_exp
+from plinkglm.arrays import Array, Rows, log_mean_exp
 from plinkglm.bayes.priors import Priors
 from plinkglm.design import Inputs
 from plinkglm.exceptions import IdentificationError
-from plinkglm.likelihoods.anchor import representable_alphas
 from plinkglm.likelihoods.outcomes import Outcomes
 from plinkglm.metrics.confusion import FORMULAS, Cells
 from plinkglm.metrics.ranking import Ranking
-from plinkglm.metrics.scores import Metric, _classify, classification_metrics
-from plinkglm.parallel import Seed, named_seed, run_tasks
+from plinkglm.metrics.scores import Metric, classification_metrics, classify
+from plinkglm.models.binary import ALPHA_BOUNDS
+from plinkglm.parallel import Seed, named_seed
 from plinkglm.selection.folds import Fold, Split, Units
-from plinkglm.selection.recipes import Attempt, Recipe, attempt
+from plinkglm.selection.recipes import Attempt, Recipe, attempt_all
 
 #: Averaging over this many draws adds 0.1% to a prediction's variance.
 _DRAWS = 1000
@@ -55,7 +54,7 @@ def cross_validate(
         for name, recipe in recipes.items()
         for number, fold in enumerate(split.folds)
     ]
-    done = iter(run_tasks(_attempt_fold, tasks, description="Cross-validating", **running))
+    done = iter(attempt_all(_hold_out, tasks, description="Cross-validating", **running))
     lots = np.concatenate([fold.lots for fold in split.folds])
     table, pooled = {}, {}
     for name in recipes:
@@ -74,11 +73,7 @@ def cross_validate(
 
 def check_threshold(threshold: float | Metric) -> None:
     """Refuse a threshold before anything is fitted."""
-    _classify(Ranking([0, 1], [0.25, 0.75], None), threshold)
-
-
-def _attempt_fold(task: tuple[Any, ...]) -> Attempt:
-    return attempt(_hold_out, *task)
+    classify(Ranking([0, 1], [0.25, 0.75], None), threshold)
 
 
 def _hold_out(
@@ -110,7 +105,7 @@ def _hold_out(
             # A threshold for new groups must come from predictions that ignore the group.
             rows = replace(rows, groups=np.full(len(rows), -1))
         ranking = Ranking(rows.response, draws.per_row(rows, _probability), rows.weights)
-        threshold = _classify(ranking, threshold)[0]
+        threshold = classify(ranking, threshold)[0]
     p = draws.per_row(test, _probability)
     loss = -np.log(np.maximum(np.where(test.response > 0, p, 1 - p), _SMALLEST))
     return HeldOut(p, loss, test.weights, threshold, fit.converged, regularized)
@@ -141,8 +136,7 @@ def _posterior_mode(recipe: Recipe) -> Any:
     model = recipe.model()
     if model.regression.profiled is None:
         return model.fit_regularized()
-    limits = representable_alphas(model.link.family, model._plain.regression.rate)
-    lower, upper = np.log(np.clip(recipe.options.get("alpha_bounds", (1e-3, 1e3)), *limits))
+    lower, upper = model._log_alpha_bounds(recipe.options.get("alpha_bounds", ALPHA_BOUNDS))
     return model.fit_regularized(Priors(log_alpha=stats.uniform(lower, upper - lower)))
 
 

@@ -12,8 +12,8 @@ import pandas as pd
 from plinkglm.arguments import check_choice, check_coverage
 from plinkglm.bayes.priors import Priors
 from plinkglm.exceptions import InputError
-from plinkglm.parallel import Seed, named_seed, run_tasks, spawn_seeds
-from plinkglm.selection.recipes import Attempt, Recipe, attempt
+from plinkglm.parallel import Seed, named_seed, spawn_seeds
+from plinkglm.selection.recipes import Recipe, attempt_all
 from plinkglm.selection.table import Comparison
 from plinkglm.studies.estimands import FIELDS, Caller, parameters, read_estimands
 from plinkglm.studies.replication import measure
@@ -75,7 +75,7 @@ def prior_sensitivity(
         for name, prior in priors.items()
     ]
     running: dict[str, Any] = {"n_jobs": n_jobs, "progress": progress, "description": "Priors"}
-    attempts = run_tasks(_attempt_prior, tasks, **running)
+    attempts = attempt_all(_refit, tasks, **running)
     if attempts[0].error is not None:
         raise attempts[0].error
 
@@ -94,10 +94,6 @@ def prior_sensitivity(
     comparison = Comparison(pd.concat(parts, names=["prior", "estimand"]))
     comparison.fits = fits
     return comparison
-
-
-def _attempt_prior(task: tuple[Any, ...]) -> Attempt:
-    return attempt(_refit, *task)
 
 
 def _refit(

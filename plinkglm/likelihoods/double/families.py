@@ -194,3 +194,7 @@ class InverseGaussian(Family):
         score = rng.standard_normal(mean.shape)
         ratio = np.exp(2 * np.arcsinh(score * np.sqrt(mean / precision) / 2))
         return mean * np.where(rng.random(mean.shape) * (1 + ratio) < 1, ratio, 1 / ratio)
+
+
+#: By the names that users give, and that saved files hold.
+FAMILIES = {"gaussian": Gaussian(), "gamma": Gamma(), "inverse_gaussian": InverseGaussian()}

@@ -12,7 +12,7 @@ from plinkglm.arrays import BLOCK, Array, Rows, blocks
 from plinkglm.exceptions import IdentificationError
 from plinkglm.likelihoods.double.links import Values
 from plinkglm.likelihoods.double.regression import DoubleRegression, Submodel, dispersion_design
-from plinkglm.likelihoods.protocol import Derivatives, Likelihood
+from plinkglm.likelihoods.protocol import Derivatives, Likelihood, finite_gradients
 
 _ALL = slice(None)
 
@@ -122,8 +122,7 @@ class DoubleLikelihood(Likelihood):
             total[vectors] += terms.value @ weights
             by_mean[vectors] += terms.m @ (self.x[:, rows] * weights).T
             by_dispersion[vectors] += terms.d @ (self.z[:, rows] * weights).T
-        valid = np.isfinite(total + gradient.sum(axis=1))
-        return np.where(valid, total, -np.inf), np.where(valid[:, None], gradient, 0.0)
+        return finite_gradients(total, gradient)
 
     @np.errstate(all="ignore")
     def batch_derivatives(self, thetas: Array) -> tuple[Array, Array, Array]:

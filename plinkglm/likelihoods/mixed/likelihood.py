@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
@@ -31,7 +30,7 @@ from plinkglm.likelihoods.mixed.scores import Curvatures, Scores
 from plinkglm.likelihoods.mixed.shared import SharedLattice, Vectors
 from plinkglm.likelihoods.outcomes import log_binomial_coefficient
 from plinkglm.likelihoods.patterns import merge_binary_rows
-from plinkglm.likelihoods.protocol import Derivatives, Likelihood
+from plinkglm.likelihoods.protocol import Derivatives, Likelihood, finite_gradients
 
 #: An error in the total log likelihood that neither a search nor a posterior notices.
 ROUGH_TOLERANCE = 0.05
@@ -70,8 +69,7 @@ class MixedLikelihood(Likelihood):
 
     def unanchored(self) -> Self:
         """Return the likelihood in coordinates that can represent any parameters."""
-        fixed = replace(self.regression.fixed, anchored=False)
-        return self.changed(regression=replace(self.regression, fixed=fixed))
+        return self.changed(regression=self.regression.unanchored())
 
     @property
     def unimodal(self) -> bool:  # type: ignore[override]
@@ -240,8 +238,7 @@ class MixedLikelihood(Likelihood):
         for batch in self._batches(len(thetas)):
             values, scores = self._scores_by_kind(thetas[batch])
             total[batch], gradient[batch] = self._total(values), self.groups.weights @ scores
-        valid = np.isfinite(total + gradient.sum(axis=1))
-        return np.where(valid, total, -np.inf), np.where(valid[:, None], gradient, 0.0)
+        return finite_gradients(total, gradient)
 
     @np.errstate(all="ignore")
     def score_obs(self, theta: Array) -> Array:

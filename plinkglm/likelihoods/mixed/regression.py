@@ -50,6 +50,9 @@ class MixedRegression(Regression):
     def blocks(self) -> tuple[Block, ...]:  # type: ignore[override]
         return *self.fixed.blocks, Block("cov_re", self.span)
 
+    def unanchored(self) -> MixedRegression:
+        return replace(self, fixed=self.fixed.unanchored())
+
     def anchor(self, thetas: Array) -> Anchor:
         """Return the anchor of the fixed part."""
         return self.fixed.anchor(thetas)

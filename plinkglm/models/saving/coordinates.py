@@ -5,11 +5,10 @@ fit must predict as the original did. So the file holds the coordinates with all
 and a loaded model uses those even if a later release would choose others for the same rows.
 """
 
-from dataclasses import replace
 from typing import Any
 
 from plinkglm.likelihoods.binary_regression import BinaryRegression
-from plinkglm.likelihoods.double import families
+from plinkglm.likelihoods.double.families import FAMILIES
 from plinkglm.likelihoods.double.links import Borrowed, Link, Logarithm, Monomial
 from plinkglm.likelihoods.double.regression import DoubleRegression, Submodel
 from plinkglm.likelihoods.heteroskedastic import HeteroskedasticRegression
@@ -21,11 +20,6 @@ from plinkglm.links import LINKS, get_link
 from plinkglm.models.saving.archive import State
 from plinkglm.models.saving.supplied import Namespace, Own, read_supplied, write_supplied
 
-_FAMILIES: dict[str, Any] = {
-    "gaussian": families.Gaussian,
-    "gamma": families.Gamma,
-    "inverse_gaussian": families.InverseGaussian,
-}
 _WHITENING = ("constant", "ones", "center", "scale", "inverse_root", "is_binary", "redundant")
 _COVARIANCE = ("correlated", "spread", "basis", "intercept")
 
@@ -39,9 +33,8 @@ def pick(source: Any, names: tuple[str, ...]) -> State:
 def write_options(options: dict[str, Any], own: Own) -> State:
     """Describe a model's link or its family and links, and how it integrates."""
     if "family" in options:
-        kind = type(options["family"])
         return {
-            "family": next(name for name in _FAMILIES if _FAMILIES[name] is kind),
+            "family": next(name for name in FAMILIES if FAMILIES[name] == options["family"]),
             "mean_link": _write_link(options["mean_link"], "model.link", own),
             "dispersion_link": _write_link(
                 options["dispersion_link"], "model.dispersion_link", own
@@ -57,7 +50,7 @@ def read_options(state: State, namespace: Namespace) -> dict[str, Any]:
     """Invert `write_options`."""
     if "family" in state:
         links = {key: _read_link(state[key], namespace) for key in ("mean_link", "dispersion_link")}
-        return {"family": _FAMILIES[state["family"]](), **links}
+        return {"family": FAMILIES[state["family"]], **links}
     link = state["link"]
     if "supplied" in link:
         return state | {"link": read_supplied(link, namespace)}
@@ -131,12 +124,3 @@ def read_coordinates(
         covariance = Covariance(**pick(state["random"], _COVARIANCE))
         return MixedRegression(BinaryRegression(*plain), covariance, n_groups)
     return BinaryRegression(*plain)
-
-
-def unanchored(regression: Regression) -> Regression:
-    """Return the coordinates in which a model reads the parameters that a user gives it."""
-    if isinstance(regression, MixedRegression):
-        return replace(regression, fixed=replace(regression.fixed, anchored=False))
-    if isinstance(regression, BinaryRegression):
-        return replace(regression, anchored=False)
-    return regression

@@ -17,7 +17,6 @@ from plinkglm.models.saving.coordinates import (
     pick,
     read_coordinates,
     read_options,
-    unanchored,
     write_coordinates,
     write_options,
 )
@@ -85,7 +84,7 @@ def read_model(state: State, namespace: Namespace, identifiers: dict[str, Array]
         nothing = Rows(np.empty((0, len(schema.mean.names))), np.empty(0))
         model._adopt(RemovedInputs(schema=schema, **pick(counts, _DROPPED)), nothing, options)
         model.endog = model.exog = None
-        model._literal = Removed(regression=unanchored(regression))
+        model._literal = Removed(regression=regression.unanchored())
     else:
         inputs = _read_data(state["data"], schema, counts, identifiers)
         model._adopt(inputs, inputs.rows, options)

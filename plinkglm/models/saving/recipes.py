@@ -7,14 +7,14 @@ import numpy as np
 from scipy import stats
 
 from plinkglm import distributions
-from plinkglm.bayes.densities import PenalizedComplexity
+from plinkglm.bayes.densities import PenalizedComplexity, parameters_of
 from plinkglm.bayes.priors import Priors
+from plinkglm.bayes.variance_priors import FROZEN_INVERSE_WISHART
 from plinkglm.design.namespace import from_plain, is_plain, to_plain
 from plinkglm.models.saving.archive import State
 from plinkglm.models.saving.supplied import Namespace, Own, read_supplied, write_supplied
 
 _PRIORS = ("standardized", "coef", "log_alpha", "sd", "cov_re", "base")
-_INVERSE_WISHART = type(stats.invwishart(1, 1.0))
 
 
 def write_recipe(recipe: tuple[str, dict[str, Any]], own: Own) -> State:
@@ -60,15 +60,14 @@ def _write_prior(prior: Any, name: str, own: Own) -> Any:
         return prior
     if isinstance(prior, Mapping):
         return {"by_name": [[k, _write_prior(v, f"{name}.{k}", own)] for k, v in prior.items()]}
-    if isinstance(prior, _INVERSE_WISHART):
+    if isinstance(prior, FROZEN_INVERSE_WISHART):
         return {"inverse_wishart": {"df": float(prior.df), "scale": np.asarray(prior.scale)}}
     family = getattr(prior, "dist", None)
     if not isinstance(family, stats.rv_continuous) or type(_family(family.name)) is not type(
         family
     ):
         return write_supplied(prior, name, own)
-    arguments = [*(family.shapes or "").replace(",", " ").split(), "loc", "scale"]
-    given = dict(zip(arguments, prior.args, strict=False)) | prior.kwds
+    given = parameters_of(prior)
     return {"distribution": family.name, "parameters": {k: float(v) for k, v in given.items()}}
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from plinkglm.arrays import Array
 from plinkglm.design.inputs import Inputs
 from plinkglm.estimation.newton import Optimum
-from plinkglm.estimation.profile import STEP, Profile
+from plinkglm.estimation.profile import STEP, Profile, cubic_rise
 from plinkglm.estimation.restarts import escape
 from plinkglm.exceptions import InputError
 
@@ -112,10 +112,8 @@ class FrozenProfile(Profile):
 
 def _between(left: Optimum, right: Optimum, index: int, share: float) -> tuple[Array, float]:
     """Interpolate the coordinates by a line, and the height by the cubic through both slopes."""
-    step, rise = right.theta - left.theta, right.value - left.value
-    first, second = (step[index] * point.score[index] - rise for point in (left, right))
-    bulge = share * (1 - share) * ((1 - share) * first - share * second)
-    return left.theta + share * step, left.value + share * rise + bulge
+    theta = left.theta + share * (right.theta - left.theta)
+    return theta, left.value + float(cubic_rise(left, right, index, share))
 
 
 def freeze(fit: Any, profile: Profile) -> dict[str, Any]:

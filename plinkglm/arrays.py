@@ -47,8 +47,9 @@ def log_mean_exp(values: Array, axis: int) -> Array:
 
 def _take(values: Array, index: Index) -> Array:
     """Index the first axis. `take` copies whole rows far faster, if they are contiguous."""
-    is_positions = isinstance(index, np.ndarray) and index.dtype.kind == "i"
-    return values.take(index, 0) if is_positions and values.flags.c_contiguous else values[index]
+    if isinstance(index, np.ndarray) and index.dtype.kind == "i" and values.flags.c_contiguous:
+        return values.take(index, 0)
+    return values[index]
 
 
 @dataclass(frozen=True, eq=False)

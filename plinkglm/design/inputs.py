@@ -62,3 +62,23 @@ class Inputs:
         column = self.source.snapshot().narrowed(self.kept).per_row(value, argument)
         refuse_missing_ids(column, value if isinstance(value, str) else argument)
         return factorize(column)[0].astype(np.intp)
+
+
+def data_difference(first: Inputs, second: Inputs) -> str | None:
+    """Say why the likelihoods of two models are not those of the same data, if they are not."""
+    one, other = first.rows, second.rows
+    if len(one) != len(other):
+        return f"they have {len(one):,} and {len(other):,} rows"
+    if first.schema.response.binary != second.schema.response.binary:
+        return "only one has a binary response"
+    for name, what in {"response": "responses", "sizes": "trials", "weights": "weights"}.items():
+        alike = np.isclose(getattr(one, name), getattr(other, name), rtol=1e-12, atol=0.0)
+        if (unlike := np.flatnonzero(~alike)).size:
+            return f"their {what} differ, first in row {first.index[unlike[0]]}"
+    # Other labels alone prove nothing: they may have been reset.
+    if not first.index.equals(second.index):
+        places = {name: place for place, name in enumerate(second.schema.mean.names)}
+        for name, column in zip(first.schema.mean.names, one.exog.T, strict=True):
+            if name in places and not np.allclose(column, other.exog[:, places[name]], 1e-9, 0):
+                return f"their row labels differ, and so does {name}"
+    return None

@@ -80,7 +80,8 @@ class BinaryLikelihood(Likelihood):
         self.nonevents = self._collect(weights * (merged.sizes - merged.response))
         self._constant = 0.0
         if rows.trials is not None:
-            self._constant = rows.weights @ log_binomial_coefficient(rows.trials, rows.response)
+            constants = log_binomial_coefficient(rows.trials, rows.response)
+            self._constant = float(rows.weights @ constants)
 
     @classmethod
     def build(cls, family: PowerFamily, alpha: float | None, rows: Rows) -> Self:

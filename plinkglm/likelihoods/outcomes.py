@@ -15,7 +15,7 @@ class Units(NamedTuple):
     #: The log likelihood of one such unit under each vector, ``(m, u)``.
     loglike: Array
     #: How many identical units each column stands for, ``(u,)``.
-    count: Array
+    count: Array  # type: ignore[assignment]
     #: The log likelihood at the mean, over the vectors, of the fitted mean and dispersion.
     plug_in: Array
     #: The row that each column comes from.

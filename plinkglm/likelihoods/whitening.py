@@ -167,7 +167,7 @@ def _inverse_root(
         factor = np.zeros((len(rest), len(rest)))
         for rows in row_blocks(design):
             standard = ((design[rows] - mean) / scale)[:, rest] * np.sqrt(weights[rows, None])
-            factor = np.linalg.qr(np.vstack([factor, standard]), mode="r")
+            factor[:] = np.linalg.qr(np.vstack([factor, standard]), mode="r")
         _, spread, transposed = np.linalg.svd(factor)
         vectors = transposed.T
     rounding = 16 * _EPS * np.abs(mean / scale)[rest] @ np.abs(vectors)

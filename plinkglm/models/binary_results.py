@@ -18,8 +18,9 @@ from plinkglm.estimation.sandwich import Sandwich
 from plinkglm.exceptions import BoundaryWarning, InputError, PerfectSeparationError
 from plinkglm.likelihoods.outcomes import log_binomial_coefficient
 from plinkglm.links import PowerLink
+from plinkglm.models.ratios import LikelihoodRatioTest
 from plinkglm.models.results import Results
-from plinkglm.models.shape import AlphaProfile, LikelihoodRatioTest, shape_measures, shape_table
+from plinkglm.models.shape import AlphaProfile, shape_measures, shape_table
 from plinkglm.models.summary import Fact, Section
 
 if TYPE_CHECKING:

@@ -20,8 +20,8 @@ from plinkglm.likelihoods.double.regression import dispersion_design
 from plinkglm.likelihoods.double.submodels import CaseMeasures, case_measures
 from plinkglm.models.double_prediction import DoubleFitted
 from plinkglm.models.nesting import dropped_columns
+from plinkglm.models.ratios import LikelihoodRatioTest
 from plinkglm.models.results import Results
-from plinkglm.models.shape import LikelihoodRatioTest
 from plinkglm.models.summary import Fact
 
 if TYPE_CHECKING:

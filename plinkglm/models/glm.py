@@ -14,13 +14,13 @@ from plinkglm.likelihoods.patterns import merge_binary_rows
 from plinkglm.likelihoods.protocol import Regression
 from plinkglm.links import get_link
 from plinkglm.models.binary import BinaryModel
-from plinkglm.models.double_scale import (
-    ScaledResults,
+from plinkglm.models.double_scale import ScaledResults
+from plinkglm.models.keywords import advises
+from plinkglm.models.scale_checks import (
     check_enough_patterns,
     check_scale_estimate,
     check_scale_varies,
 )
-from plinkglm.models.keywords import advises
 
 
 class PowerLinkGLM(BinaryModel):

@@ -200,12 +200,12 @@ def paired(covariates: Covariates) -> tuple[Covariates, Array | None]:
         for first in spec.names
         for second in spec.names
     ]
-    parts = [first + second for first in spec.parts for second in spec.parts]
+    products = [first + second for first in spec.parts for second in spec.parts]
     designs = dict(covariates.designs)
     if (design := designs.get("exog_re")) is not None:
         design = design - origin
         designs["exog_re"] = (design[:, :, None] * design[:, None]).reshape(len(design), -1)
-    specs = covariates.specs | {"exog_re": replace(spec, names=names, parts=parts)}
+    specs = covariates.specs | {"exog_re": replace(spec, names=names, parts=products)}
     return replace(covariates, specs=specs, designs=designs, origins=origins), move
 
 

@@ -22,7 +22,7 @@ from plinkglm.models.fitted import Fitted
 from plinkglm.models.mixed_effects import PredictedEffects
 from plinkglm.models.posterior import Posterior
 from plinkglm.models.quantities import Quantity
-from plinkglm.models.shape import LikelihoodRatioTest
+from plinkglm.models.ratios import LikelihoodRatioTest
 from plinkglm.models.summary import Fact
 
 if TYPE_CHECKING:

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from plinkglm.arrays import Array, Rows
+from plinkglm.design.inputs import data_difference
 from plinkglm.exceptions import InputError
 from plinkglm.likelihoods.whitening import Whitening
 from plinkglm.links import PowerLink
@@ -99,20 +100,15 @@ def _coordinates(basis: Array, columns: Array, what: str) -> Array:
 
 
 def _check_same_data(larger: Model, smaller: Model) -> None:
-    own, other = larger.inputs.rows, smaller.inputs.rows
-    if len(own) != len(other):
+    if difference := data_difference(larger.inputs, smaller.inputs):
         raise InputError(
-            f"The fits have different data: {len(own):,} and {len(other):,} rows. If missing "
-            "values dropped some, fit both models to the rows that are complete for the larger."
+            f"The fits have different data: {difference}. Fit both models to the same rows, in "
+            "the same order, dropping first any that miss a variable of the larger."
         )
-    parts = {"responses": "response", "trials": "sizes", "weights": "weights"}
-    for what, name in (parts | {"var_weights": "var_weights"}).items():
-        first, second = (1.0 if (v := getattr(r, name)) is None else v for r in (own, other))
-        if not np.allclose(first, second, rtol=1e-12, atol=0):
-            raise InputError(
-                f"The fits have different data: their {what} differ. Fit both models to the same "
-                "rows, in the same order."
-            )
+    weights = (model.inputs.rows.var_weights for model in (larger, smaller))
+    first, second = (1.0 if each is None else each for each in weights)
+    if not np.allclose(first, second, rtol=1e-12, atol=0):
+        raise InputError(f"The fits are not nested: their var_weights differ. {_INSTEAD}")
 
 
 def _check_links(larger: Model, smaller: Model) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -14,7 +14,6 @@ from plinkglm.arrays import Array
 from plinkglm.estimation.maximum import find_maximum
 from plinkglm.exceptions import InputError
 from plinkglm.models.nesting import added_variances, restrictions
-from plinkglm.models.shape import LikelihoodRatioTest
 
 if TYPE_CHECKING:
     from plinkglm.models.base import Model
@@ -23,6 +22,27 @@ if TYPE_CHECKING:
 #: A larger model whose likelihood is lower by more than this has missed its maximum.
 _SHORTFALL = 0.01
 _SHORT_KINDS = {"cs": "cox-snell", "lr": "cox-snell", "mcf": "mcfadden"}
+
+
+class LikelihoodRatioTest(NamedTuple):
+    """A likelihood-ratio statistic, its p-value and its degrees of freedom."""
+
+    statistic: float
+    pvalue: float
+    df: int
+
+    @classmethod
+    def between(cls, larger: float, smaller: float, design_effects: Array) -> LikelihoodRatioTest:
+        """Compare the maximised log likelihoods of a model and of one nested in it.
+
+        There is a design effect for each restriction, and all are 1 in an ordinary fit. Otherwise
+        the p-value is from the scaled chi-squared law with the ratio's mean and variance.
+        """
+        mean, df = design_effects.mean(), len(design_effects)
+        statistic = max(2 * float(larger - smaller), 0.0) / mean
+        unevenness = np.mean((design_effects / mean) ** 2)
+        pvalue = stats.chi2.sf(statistic / unevenness, df / unevenness)
+        return cls(float(statistic), float(pvalue), df)
 
 
 class RatioTests:

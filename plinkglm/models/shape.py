@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -17,27 +17,6 @@ from plinkglm.estimation.profile import STEP, Profile
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-
-class LikelihoodRatioTest(NamedTuple):
-    """A likelihood-ratio statistic, its p-value and its degrees of freedom."""
-
-    statistic: float
-    pvalue: float
-    df: int
-
-    @classmethod
-    def between(cls, larger: float, smaller: float, design_effects: Array) -> LikelihoodRatioTest:
-        """Compare the maximised log likelihoods of a model and of one nested in it.
-
-        There is a design effect for each restriction, and all are 1 in an ordinary fit. Otherwise
-        the p-value is from the scaled chi-squared law with the ratio's mean and variance.
-        """
-        mean, df = design_effects.mean(), len(design_effects)
-        statistic = max(2 * float(larger - smaller), 0.0) / mean
-        unevenness = np.mean((design_effects / mean) ** 2)
-        pvalue = stats.chi2.sf(statistic / unevenness, df / unevenness)
-        return cls(float(statistic), float(pvalue), df)
 
 
 class AlphaProfile:

@@ -10,7 +10,8 @@ import numpy as np
 
 from plinkglm.arguments import one_or_several
 from plinkglm.bayes.criteria import check_unit
-from plinkglm.design import Inputs, caller_namespace
+from plinkglm.design import caller_namespace
+from plinkglm.design.inputs import data_difference
 from plinkglm.exceptions import InputError
 from plinkglm.links import IDENTIFIABLE_LINKS, PLAIN_LINKS, PowerLink, get_link
 from plinkglm.metrics.scores import Metric
@@ -280,7 +281,7 @@ def _check_comparable(fits: Mapping[Any, Any]) -> None:
                 f"Only one of {pair} is a posterior, so they share no criterion. "
                 "Call refine() on the other."
             )
-        if difference := _data_difference(reference.model.inputs, fit.model.inputs):
+        if difference := data_difference(reference.model.inputs, fit.model.inputs):
             raise InputError(
                 f"{pair} were fitted to different data: {difference}. Fit every model to the same "
                 "response and rows, in the same order, dropping first any that miss a variable."
@@ -291,25 +292,6 @@ def _check_comparable(fits: Mapping[Any, Any]) -> None:
                 f"{pair} cannot be compared: a restricted likelihood compares only REML fits "
                 "with the same mean. Refit with reml=False."
             )
-
-
-def _data_difference(first: Inputs, second: Inputs) -> str | None:
-    one, other = first.rows, second.rows
-    if len(one) != len(other):
-        return f"they have {len(one):,} and {len(other):,} rows"
-    if first.schema.response.binary != second.schema.response.binary:
-        return "only one has a binary response"
-    for name, what in {"response": "responses", "sizes": "trials", "weights": "weights"}.items():
-        alike = np.isclose(getattr(one, name), getattr(other, name), rtol=1e-12, atol=0.0)
-        if (unlike := np.flatnonzero(~alike)).size:
-            return f"their {what} differ, first in row {first.index[unlike[0]]}"
-    # Other labels alone prove nothing: they may have been reset.
-    if not first.index.equals(second.index):
-        places = {name: place for place, name in enumerate(second.schema.mean.names)}
-        for name, column in zip(first.schema.mean.names, one.exog.T, strict=True):
-            if name in places and not np.allclose(column, other.exog[:, places[name]], 1e-9, 0):
-                return f"their row labels differ, and so does {name}"
-    return None
 
 
 def _same_mean(first: Any, second: Any) -> bool:

@@ -191,8 +191,8 @@ def paired(covariates: Covariates) -> tuple[Covariates, Array | None]:
     uses = Counter(code for parts in spec.parts for code, _ in parts)
     origin, origins, move = np.zeros(len(spec.names)), {}, np.eye(len(spec.names))
     if constant := [place for place, parts in enumerate(spec.parts) if not parts]:
-        for place, parts in enumerate(spec.parts):
-            if len(parts) == 1 and uses[code := parts[0].code] == 1 and code not in spec.levels:
+        for place, own in enumerate(spec.parts):
+            if len(own) == 1 and uses[code := own[0].code] == 1 and code not in spec.levels:
                 origin[place] = origins[code] = covariates.finite_design("exog_re", [place])[0, 0]
         move[constant[0]] += origin
     names = [

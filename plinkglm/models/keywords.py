@@ -21,7 +21,9 @@ _ADVICE = {
     "family": "The response is binomial: choose its link with link=. For a continuous response, "
     "use DoubleGLM.",
     "alpha": "To fix the link's power, pass link=get_link(name, alpha=...). The strength of a "
-    "penalty is set by fit_regularized(Priors(...)).",
+    "penalty is set by fit_regularized(Priors(...)), and the level of a prediction's interval by "
+    "its summary_frame(alpha).",
+    "draws": "A run lasts until it reaches the effective sample size ess=.",
     "scale_formula": "That is PowerLinkGLM's, and DoubleGLM has dispersion_formula.",
     "dispersion_formula": "That is DoubleGLM's, and PowerLinkGLM has scale_formula.",
     "dispformula": "DoubleGLM calls it dispersion_formula, and PowerLinkGLM scale_formula.",

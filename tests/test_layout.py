@@ -77,6 +77,18 @@ def test_the_package_keeps_to_its_floors():
     assert faults(import_graph(PACKAGE)) == []
 
 
+def test_no_module_imports_a_private_name():
+    found = [
+        f"{path.relative_to(PACKAGE)} imports {alias.name}"
+        for path in PACKAGE.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("plinkglm")
+        for alias in node.names
+        if alias.name.startswith("_") and not alias.name.endswith("__")
+    ]
+    assert found == []
+
+
 @pytest.mark.parametrize(
     ("sources", "expected"),
     [

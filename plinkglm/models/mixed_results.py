@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, stats
+from scipy import optimize
 
 from plinkglm.arrays import Array, Rows, evenly_spaced
 from plinkglm.estimation.maximum import Maximum, find_maximum
@@ -255,14 +255,10 @@ class MixedResults(MixedFit, BinaryResults):
             design = np.delete(random_parts(model.inputs.rows)[0], names.index(effect), axis=1)
             null = model._likelihood_of(replace(model.inputs.rows, exog_re=design))
         best = find_maximum(null, null.start(), profile.bounds if profile else (0.0, 0.0)).optimum
-        statistic, df = 2 * (self.llf - best.value), model.regression.size - null.regression.size
-        statistic /= self._design_effects(
-            np.eye(model.regression.size)[model.regression.span]
-        ).mean()
-        if statistic < 1e-6:
-            return LikelihoodRatioTest(0.0, 1.0, df)
-        tails = stats.chi2.sf(statistic, range(max(df - 1, 1), df + 1))
-        return LikelihoodRatioTest(statistic, float(tails.sum() / 2), df)
+        df = model.regression.size - null.regression.size
+        effects = self._design_effects(np.eye(model.regression.size)[model.regression.span])
+        test = LikelihoodRatioTest.between(self.llf, best.value, np.full(df, effects.mean()))
+        return test._at_zero_variance()
 
     def _facts(self) -> list[Fact]:
         label = "Laplace's error" if self.model.integration == "laplace" else "Quadrature error"

@@ -44,6 +44,13 @@ class LikelihoodRatioTest(NamedTuple):
         pvalue = stats.chi2.sf(statistic / unevenness, df / unevenness)
         return cls(float(statistic), float(pvalue), df)
 
+    def _at_zero_variance(self) -> LikelihoodRatioTest:
+        """Allow for a variance on the edge of its range: half the time it costs no freedom."""
+        if self.statistic < 1e-6:
+            return self._replace(statistic=0.0, pvalue=1.0)
+        fewer = stats.chi2.sf(self.statistic, self.df - 1) if self.df > 1 else 0.0
+        return self._replace(pvalue=(self.pvalue + float(fewer)) / 2)
+
 
 class RatioTests:
     """Likelihood-ratio tests and pseudo-R-squared.
@@ -114,10 +121,8 @@ class RatioTests:
                 "that each fit converged, and that alpha_bounds covers the restricted fit's alpha."
             )
         test = self._ratio(larger, smaller, directions)
-        if added_variances(self.model, restricted.model) != 1 or test.statistic == 0:
-            return test
-        fewer = stats.chi2.sf(test.statistic, test.df - 1) if test.df > 1 else 0.0
-        return test._replace(pvalue=(test.pvalue + float(fewer)) / 2)
+        on_edge = added_variances(self.model, restricted.model) == 1
+        return test._at_zero_variance() if on_edge else test
 
     def _comparable(self, restricted: Any) -> tuple[float, float]:
         """Return the two maximised values whose difference is the test."""

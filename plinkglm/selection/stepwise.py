@@ -14,6 +14,7 @@ from plinkglm.design import caller_namespace
 from plinkglm.exceptions import ConvergenceWarning, IdentificationError, InputError, warn
 from plinkglm.parallel import progress_bar
 from plinkglm.selection.recipes import Attempt, Recipe, attempt_all
+from plinkglm.selection.table import spike_of
 from plinkglm.selection.terms import Scope, Terms
 
 #: A step must gain more than the optimiser's own error.
@@ -142,7 +143,7 @@ def _criteria(recipe: Recipe, chosen: Terms) -> dict[str, float]:
     if not fit.converged:
         raise IdentificationError("The fit did not converge.")
     llf = fit.llf_restricted if getattr(fit, "reml", False) else fit.llf
-    shift = 2 * (fit.llf - llf)
+    shift = 2 * (fit.llf - llf + spike_of(fit))
     row = {"n_params": len(fit.params), "llf": llf, "aic": fit.aic + shift, "bic": fit.bic + shift}
     return row | ({"alpha": fit.alpha} if "link" in recipe.model_options else {})
 

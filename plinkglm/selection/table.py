@@ -68,6 +68,11 @@ def describe(fit: Any, unit: str | None) -> dict[str, Any]:
             )
     else:
         row |= {name: getattr(fit, name) for name in ("aic", "bic", "llf")}
+        if spike := spike_of(fit):
+            row["aic"], row["bic"] = fit.aic + 2 * spike, fit.bic + 2 * spike
+            row["notes"].append(
+                f"aic and bic discount a narrow spike that adds {spike:.1f} to llf."
+            )
         row |= {f: getattr(fit, f) for f in ("alpha_at_bound", "is_singular") if hasattr(fit, f)}
         if getattr(fit, "reml", False):
             row["llf_restricted"] = fit.llf_restricted
@@ -75,6 +80,12 @@ def describe(fit: Any, unit: str | None) -> dict[str, Any]:
         elif fit.method != "Maximum likelihood":
             row["notes"].append(f"{fit.method}: llf is not at its maximum.")
     return row | (_shape(fit) if isinstance(fit.model, BinaryModel) else {})
+
+
+def spike_of(fit: Any) -> float:
+    """Return the part of ``llf`` that a Cauchy link owes to chance, and that must win no rank."""
+    profile = fit._maximum.profile
+    return 0.0 if profile is None else profile.spike
 
 
 def _shape(fit: Any) -> dict[str, float]:

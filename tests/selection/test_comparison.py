@@ -181,3 +181,13 @@ def test_reml_fits_are_compared_only_under_one_mean(data):
             compare([fit, other])
     with pytest.raises(InputError, match="binary response"):
         compare_links(fit)
+
+
+def test_a_spike_on_pure_noise_wins_no_comparison():
+    rng = np.random.default_rng(0)
+    exog = np.column_stack([np.ones(1000), rng.normal(size=(1000, 9))])
+    model = plg.PowerLinkGLM(rng.binomial(1, 0.2, 1000), exog)
+    table = plg.compare_links(model, links=["logit", "power_cauchit"])
+    assert table.fits["power_cauchit"].aic < table.fits["logit"].aic - 4
+    assert table.index[0] == "logit"
+    assert "spike" in table.loc["power_cauchit", "note"]

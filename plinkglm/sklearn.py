@@ -190,10 +190,9 @@ class PowerLinkClassifier(ClassifierMixin, BaseEstimator):
         return float(np.clip((best + below) / 2, np.finfo(float).tiny, np.nextafter(1, 0)))
 
     def _log_proba(self, X: Array) -> Array:
-        fit, rows = self.result_, Rows(self._design(X))
-        out = np.empty((len(rows), 2))
-        for block in fit._row_blocks(rows):
-            outcomes = fit.model.regression.outcomes(fit._thetas, rows.take(block))
+        fit, out = self.result_, np.empty((len(X), 2))
+        for block in fit._row_blocks(Rows(X)):
+            outcomes = fit.model.regression.outcomes(fit._thetas, Rows(self._design(X[block])))
             for column, logs in enumerate([outcomes.log_nonevent, outcomes.log_event]):
                 several = len(logs) > 1
                 out[block, column] = (

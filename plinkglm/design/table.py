@@ -69,7 +69,7 @@ class Table:
     @classmethod
     def of_length(cls, length: int) -> Table:
         """Return rows that have no columns and no labels, as arrays do."""
-        table = cls({}, pd.RangeIndex(length))
+        table = cls(pd.DataFrame(np.empty((length, 0)), copy=False))
         table.labelled = False
         return table
 

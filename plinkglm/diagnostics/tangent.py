@@ -8,7 +8,7 @@ import numpy as np
 
 from plinkglm.arrays import Array, Rows
 from plinkglm.bayes.pointwise import Draws
-from plinkglm.diagnostics.residuals import standardize
+from plinkglm.likelihoods.whitening import row_blocks
 
 #: For central differences in working coordinates, whose scale is about 1.
 _STEP = 1e-5
@@ -29,9 +29,12 @@ def mean_slopes(point: Draws, rows: Rows) -> Array:
     """Return the derivatives of each row's mean in ``theta``, in standard deviations: (n, k)."""
     regression, theta, effects = point.regression, point.thetas, point.effects
     if effects is None:
-        expansion = regression.expand_mean(theta[0], rows)
-        slopes = expansion.jacobian * np.reshape(expansion.slope, (-1, 1))
-        return _per_deviation(slopes, point, rows)
+        out = np.empty((len(rows), regression.size), order="F")
+        for block in row_blocks(out):
+            expansion = regression.expand_mean(theta[0], some := rows.take(block))
+            slopes = expansion.jacobian * np.reshape(expansion.slope, (-1, 1))
+            out[block] = _per_deviation(slopes, point, some)
+        return out
 
     def shifted(shift: Array) -> Draws:
         # The effects keep their size beside the coefficients, whose unit changes with alpha.
@@ -58,8 +61,8 @@ def _differences(
 
 
 def _per_deviation(slopes: Array, point: Draws, rows: Rows) -> Array:
-    variance = point.outcomes(rows).variance.T
-    return np.where(variance > 0, standardize(slopes, variance), 0.0)
+    deviation = np.sqrt(point.outcomes(rows).variance.T)
+    return np.divide(slopes, deviation, out=np.zeros_like(slopes), where=deviation > 0)
 
 
 def tangent(

@@ -91,12 +91,18 @@ class BinaryRegression(Regression):
 
     def anchor(self, thetas: Array) -> Anchor:
         """Return the anchor at each vector's alpha, or a single one that serves them all."""
-        log_alpha = self.log_alpha(thetas)
+        return self._anchor(self.log_alpha(thetas)) if self.fixed_alpha is None else self._fixed
+
+    @cached_property
+    def _fixed(self) -> Anchor:
+        return self._anchor(self.log_alpha(np.empty((1, 0))))
+
+    def _anchor(self, log_alpha: Array) -> Anchor:
         if not self.anchored:
             shift, stretch = self.family.standardization(np.exp(log_alpha))
             return Anchor(shift, stretch, shift, stretch)
         where = self.family, self.rate, self.whitening.constant is not None
-        if self.fixed_alpha is not None or len(thetas) == 1:
+        if len(log_alpha) == 1:
             return anchor_at(*where, float(log_alpha[0]))
         return anchor(*where, log_alpha)
 

@@ -1,5 +1,6 @@
 """What the models with a power link share: the checks before a fit, and the search over alpha."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
@@ -185,9 +186,11 @@ class BinaryModel(Model):
                 f"alpha_bounds must be two finite, positive numbers in rising order, but it is "
                 f"{alpha_bounds!r}. To fix alpha, give it to the link: get_link(name, alpha=2)."
             )
+        if self.link.alpha is not None:
+            return math.log(ends[0]), math.log(ends[1])
         limits = representable_alphas(self.link.family, self._plain.regression.rate)
         lower, upper = np.log(np.clip(ends, *limits)).tolist()
-        if lower == upper and self.link.alpha is None:
+        if lower == upper:
             raise InputError(
                 f"alpha_bounds is {alpha_bounds!r}, but on these data the {self.link.name} link "
                 f"can be computed only for alpha from {limits[0]:.3g} to {limits[1]:.3g}."

@@ -41,12 +41,11 @@ class _Absent(NamedTuple):
         raise Skipped(f"{self.package} is not installed")
 
 
-def optional(module):
-    """Import a peer. If it is not installed, using it raises `Skipped`."""
-    package = module.partition(".")[0]
-    return (
-        importlib.import_module(module) if importlib.util.find_spec(package) else _Absent(package)
-    )
+def optional(module, needs=None):
+    """Import a peer. If it or the package it ``needs`` is missing, using it raises `Skipped`."""
+    package = needs or module.partition(".")[0]
+    is_installed = importlib.util.find_spec(package) is not None
+    return importlib.import_module(module) if is_installed else _Absent(package)
 
 
 def scaled(count):

@@ -61,6 +61,15 @@ def margins(fit, _, **options):
     return fit.get_margeff(**options).summary_frame().to_numpy()[:, :2]
 
 
+def elasticities(fit, frame):
+    return margins(fit, frame, method="eyex")
+
+
+def summary(fit):
+    fit.summary().as_text()
+    return fit.bse
+
+
 def after_fit(shape, operation, **rules):
     """Race an operation whose result a fit may cache."""
     peer = sm.GLM.from_formula(*data.binary(*shape), family=sm.families.Binomial())
@@ -102,11 +111,10 @@ def criteria(shape):
     def ours(posterior):
         return posterior.criteria()[["LOO", "WAIC"]]
 
-    held = posterior().to_arviz()
-
     def theirs():
+        loo, waic, held = arviz.loo, arviz.waic, posterior().to_arviz()
         options = {"scale": "deviance", "pointwise": False}
-        return arviz.loo(held, **options).elpd_loo, arviz.waic(held, **options).elpd_waic
+        return once(lambda: (loo(held, **options).elpd_loo, waic(held, **options).elpd_waic))
 
     return race(on_new(posterior, ours), {"ArviZ": theirs}, tolerance=1e-4)
 
@@ -155,7 +163,7 @@ def classifier(shape, link, method, **rules):
         return lambda: probabilities(linear_model.LogisticRegression(**options))
 
     peers = {f"scikit-learn, {solver}": peer(solver) for solver in ("newton-cholesky", "lbfgs")}
-    ours = optional("sklearn").base and optional("plinkglm.sklearn").PowerLinkClassifier
+    ours = optional("plinkglm.sklearn", needs="sklearn").PowerLinkClassifier
     return race(lambda: probabilities(ours(link, method=method)), peers, **rules)
 
 
@@ -175,11 +183,8 @@ for shape in (SMALL, LARGE):
     results.add(f"Predict with intervals, {size(shape)}", same_call, shape, intervals)
     results.add(f"Marginal effects, {size(shape)}", same_call, shape, margins)
 for shape in (SMALL, MEDIUM):
-    elasticities = lambda fit, frame: margins(fit, frame, method="eyex")  # noqa: E731
     results.add(f"Elasticities, {size(shape)}", same_call, shape, elasticities)
-    results.add(
-        f"Summary, {size(shape)}", after_fit, shape, lambda fit: len(str(fit.summary())) > 0
-    )
+    results.add(f"Summary, {size(shape)}", after_fit, shape, summary)
     results.add(
         f"Cook's distances, {size(shape)}",
         after_fit,

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import optimize
 
 from plinkglm.arrays import Array
-from plinkglm.estimation.newton import ROUGH, Optimum, maximize, newton_step, resolution_of
+from plinkglm.estimation.newton import EXACT, ROUGH, Optimum, maximize, newton_step, resolution_of
 from plinkglm.estimation.restarts import GAIN, Landscape, escape
 
 #: The walk's step in log alpha. Slopes at the nodes reveal a peak that lies between two of them.
@@ -107,9 +107,11 @@ class Profile:
         """Return the conditional maximum at one alpha, starting from the nearest known ones."""
         if log_alpha in self.points and self.points[log_alpha].converged:
             return self.points[log_alpha]
+        # An exact point does not depend on which points were asked for before it.
+        tolerance = EXACT if self.landscape.unimodal else ROUGH
         nearest = sorted(self.points, key=lambda known: abs(known - log_alpha))
         for known in nearest[: 1 if self.landscape.unimodal else 2]:
-            self.climb(log_alpha, self._extrapolate(self.points[known], log_alpha))
+            self.climb(log_alpha, self._extrapolate(self.points[known], log_alpha), tolerance)
         return self.points[log_alpha]
 
     def _extrapolate(self, point: Optimum, log_alpha: float) -> Array:

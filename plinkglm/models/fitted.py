@@ -48,6 +48,10 @@ class Fitted(Saved, ABC):
     def _covariance(self, quantity: Quantity) -> Array:
         """Return the covariance of a quantity whose expansion is on its own scale."""
 
+    def _infer_prediction(self, quantity: Quantity, alpha: float) -> Estimate:
+        """Estimate single predictions, which can lie in a tail of the link."""
+        return self._infer(quantity, alpha)
+
     def _far_interval(self, quantity: Quantity, alpha: float) -> tuple[Array, Array]:
         """Return the ends of an interval that also holds far from the data, at a higher cost."""
         return self._infer(quantity, alpha)[2:]
@@ -119,7 +123,7 @@ class Fitted(Saved, ABC):
             table = np.full((4, len(new.complete)), np.nan)
             for block in self._row_blocks(new.rows):
                 quantity = self._predictand(new.rows.take(block), which, **options)
-                table[:, positions[block]] = self._infer(quantity, alpha)
+                table[:, positions[block]] = self._infer_prediction(quantity, alpha)
             return Estimate(*table)
 
         return Prediction(estimate, new.index)

@@ -208,8 +208,18 @@ class MixedResults(MixedFit, BinaryResults):
                 key = index, z * self._inflation(index) ** 0.5
                 if key not in self._deviation_intervals:
                     self._deviation_intervals[key] = self._profile_deviation(*key)
-                intervals[index] = np.abs(unit) * self._deviation_intervals[key]
+                given_alpha = np.abs(unit) * self._deviation_intervals[key]
+                intervals[index] = self._allow_for_alpha(index, given_alpha, z)
         return intervals
+
+    def _allow_for_alpha(self, index: int, ends: Array, z: float) -> Array:
+        """Widen a deviation's interval by the share of its log's variance that alpha causes."""
+        a, sd = self.model.regression.profiled, np.asarray(self.params)[index]
+        if a is None or not self._cov_theta[a, a] > 0 or np.isnan(self._cov[index, index]):
+            return ends
+        variance = self._cov[index, a] ** 2 / self._cov[a, a] / sd**2
+        with np.errstate(divide="ignore", over="ignore"):
+            return sd * np.exp([-1, 1] * np.sqrt(np.log(ends / sd) ** 2 + z**2 * variance))
 
     @cached_property
     def _deviation_intervals(self) -> dict[tuple[int, float], Array]:

@@ -22,6 +22,9 @@ from plinkglm.models.quantities import Estimate, Quantity
 from plinkglm.models.ratios import RatioTests
 from plinkglm.models.saving.removal import FrozenProfile
 
+#: A standard error of log alpha over which predictions are still close to linear in it.
+_KNOWN_WELL = 0.2
+
 
 class Uncertainty(WaldTests, RatioTests, Pictures):
     """Turns the information, a sandwich or bootstrap samples into errors and intervals."""
@@ -121,6 +124,21 @@ class Uncertainty(WaldTests, RatioTests, Pictures):
         held, inflation = sorted({*self._held, profile.index}), self._inflation(profile.index)
         cov_at = partial(self._cov_at, held=held)
         return profile_interval(quantity.expand, profile, z, cov_at, inflation)
+
+    @property
+    def _predicts_along_profile(self) -> bool:
+        """In a tail the delta method covers too seldom, unless alpha is known well."""
+        profile = self._maximum.profile
+        if profile is None or self._replicates is not None:
+            return False
+        variance = self._cov_theta[profile.index, profile.index]
+        return self._maximum.holds_alpha or bool(variance > _KNOWN_WELL**2)
+
+    def _infer_prediction(self, quantity: Quantity, alpha: float) -> Estimate:
+        estimate = self._infer(quantity, alpha)
+        if self._maximum.holds_alpha or not self._predicts_along_profile:
+            return estimate
+        return Estimate(estimate.value, estimate.se, *self._far_interval(quantity, alpha))
 
     def _far_interval(self, quantity: Quantity, alpha: float) -> tuple[Array, Array]:
         # Far from the data a prediction is nowhere near linear in log alpha.

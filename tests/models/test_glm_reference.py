@@ -141,21 +141,22 @@ def test_prediction_errors_include_alpha():
     assert_allclose(fit.get_prediction(new).se_mean, expected, rtol=1e-6)
 
 
-def test_prediction_interval_at_a_bound_is_the_likelihood_ratio_interval():
+@pytest.mark.parametrize(("name", "at_bound"), [("RPL", True), ("PL", False)])
+def test_prediction_interval_is_the_likelihood_ratio_interval(name, at_bound):
     beetles = plg.datasets.load_beetles()
-    fit = plg.PowerLinkGLM.from_formula("killed + survived ~ logdose", beetles, link="RPL").fit()
+    fit = plg.PowerLinkGLM.from_formula("killed + survived ~ logdose", beetles, link=name).fit()
     dose, trials = (beetles["logdose"] - 1.72) * 30, beetles["killed"] + beetles["survived"]
 
     def deviance(p):
         def loss(point):
-            link = plg.links.ReversePowerLogit(np.exp(point[1]))
-            fitted = link.inverse(link(p) + point[0] * dose)
+            link = plg.links.get_link(name, np.exp(point[1]))
+            fitted = link.inverse(link(p) + point[0] * dose).clip(1e-300, 1 - 1e-15)
             return -stats.binom.logpmf(beetles["killed"], trials, fitted).sum()
 
-        found = optimize.minimize(loss, [1, 2], bounds=[(0.1, 5), (-2, np.log(1e3))], tol=1e-12)
+        found = optimize.minimize(loss, [1, 0], bounds=[(0.1, 9), (-3, np.log(1e3))], tol=1e-12)
         return 2 * (fit.llf + found.fun)
 
-    assert fit.alpha_at_bound
+    assert fit.alpha_at_bound == at_bound
     prediction = fit.get_prediction({"logdose": [1.72]})
     estimate = prediction.predicted_mean[0]
     exact = [optimize.brentq(lambda p: deviance(p) - 3.8415, estimate, far) for far in (0.1, 0.4)]

@@ -261,3 +261,14 @@ def test_refusals(panel, formula, error, message):
     )
     with pytest.raises(error, match=message):
         formula_model(formula, data, "logit").fit()
+
+
+def test_a_vague_deviations_interval_allows_for_alpha():
+    rng = np.random.default_rng(5)
+    group, x = np.arange(200) // 4, rng.normal(size=200)
+    data = pd.DataFrame({"x": x, "g": group})
+    data["y"] = rng.logistic(size=200) < 1 + 1.5 * x + 0.8 * rng.normal(size=50)[group]
+    free = formula_model("y ~ x + (1 | g)", data, "PL").fit()
+    fixed = formula_model("y ~ x + (1 | g)", data, free.link).fit()
+    sd, upper = free.params["sd(g)"], free.conf_int().loc["sd(g)", 1]
+    assert upper > max(1.2 * fixed.conf_int().loc["sd(g)", 1], sd + 1.96 * free.bse["sd(g)"])

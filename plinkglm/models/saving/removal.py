@@ -119,8 +119,7 @@ def _between(left: Optimum, right: Optimum, index: int, share: float) -> tuple[A
 def freeze(fit: Any, profile: Profile) -> dict[str, Any]:
     """Tabulate a fit's profile for `FrozenProfile`, as far as its 99.99% interval reaches."""
     index, inflation = profile.index, fit._inflation(profile.index)
-    # Only then do the intervals of predictions follow the profile.
-    follows = fit._maximum.holds_alpha and fit._replicates is None
+    follows = fit._predicts_along_profile
     if follows:
         profile.within(fit._critical(0.05) ** 2 * inflation)
     best = profile.best

@@ -71,7 +71,7 @@ def test_a_pickle_names_nothing_internal(kind):
 
 def test_pickling_prepares_no_likelihood_and_draws_no_effects():
     fit = pickle.loads(pickle.dumps(fitted("ml")))
-    fit.get_prediction(NEW)
+    fit.predict(NEW)
     assert "likelihood" not in vars(fit.model)
     posterior = copy.copy(fitted("mixed_posterior"))
     vars(posterior).pop("_effects", None)

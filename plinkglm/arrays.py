@@ -104,3 +104,14 @@ class Rows:
     def sizes(self) -> Array:
         """The number of trials in each row."""
         return np.ones(len(self)) if self.trials is None else self.trials
+
+    @property
+    def weighted_trials(self) -> Array:
+        """The number of trials in each row, times its weight."""
+        return self.weights * self.sizes
+
+    @property
+    def weighted_outcomes(self) -> tuple[Array, Array]:
+        """The numbers of events and of non-events in each row, times its weight."""
+        weights = self.weights
+        return weights * self.response, weights * (self.sizes - self.response)

@@ -36,7 +36,7 @@ class _Adjusted:
         outcomes = self.likelihood.regression.outcomes(theta[None], self.rows)
         log_density = self.family.logpdf(self.base + theta @ self.design, self.alpha)
         weights = np.exp(2 * log_density - outcomes.log_event[0] - outcomes.log_nonevent[0])
-        weights = np.where(np.isfinite(weights), weights, 0.0) * self.rows.weights * self.rows.sizes
+        weights = np.where(np.isfinite(weights), weights, 0.0) * self.rows.weighted_trials
         information = (self.design * weights) @ self.design.T
         inverse = np.linalg.pinv(information, hermitian=True)
         self.leverage = weights * np.einsum("ij,ij->j", inverse @ self.design, self.design)

@@ -46,7 +46,7 @@ class HeteroskedasticRegression(BinaryRegression):
         cls, family: PowerFamily, alpha: float | None, rows: Rows
     ) -> HeteroskedasticRegression:
         z = np.column_stack([np.ones(len(rows)), _scale_design(rows)])
-        full, width = Whitening.fit(z, rows.weights * rows.sizes), z.shape[1] - 1
+        full, width = Whitening.fit(z, rows.weighted_trials), z.shape[1] - 1
         scaling = Whitening(
             None,
             np.zeros(width),

@@ -115,8 +115,7 @@ class BinomialOutcomes(Outcomes):
         return rng.binomial(np.rint(self.rows.trials).astype(np.int64), self.mean)
 
     def units(self) -> Units:
-        weights, events = self.rows.weights, self.rows.response
-        counts = weights * events, weights * (self.rows.sizes - events)
+        counts = self.rows.weighted_outcomes
         happened, failed = np.flatnonzero(counts[0]), np.flatnonzero(counts[1])
         loglike = np.hstack([self.log_event[:, happened], self.log_nonevent[:, failed]])
         return Units(

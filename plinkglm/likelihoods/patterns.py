@@ -44,8 +44,6 @@ def merge_binary_rows(rows: Rows) -> Rows:
         if len(np.unique(pattern_keys(rows.take(sample)))) > 0.97 * len(sample):
             return rows
     _, first, pattern = np.unique(pattern_keys(rows), return_index=True, return_inverse=True)
-    weights = rows.weights
-    events = np.bincount(pattern, weights * rows.response)
-    trials = events + np.bincount(pattern, weights * (rows.sizes - rows.response))
-    merged = rows.take(first)
+    events, nonevents = (np.bincount(pattern, counts) for counts in rows.weighted_outcomes)
+    merged, trials = rows.take(first), events + nonevents
     return replace(merged, endog=events, trials=trials, freq_weights=None, sampling_weights=None)

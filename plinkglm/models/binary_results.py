@@ -121,9 +121,8 @@ class BinaryResults(Results):
     @property
     def _trials(self) -> tuple[Array, Array, Array]:
         """The fitted probability of each row, and its weighted numbers of non-events and events."""
-        rows = self.model.inputs.rows
-        events = rows.weights * rows.response
-        return np.asarray(self.fittedvalues), rows.weights * rows.sizes - events, events
+        events, nonevents = self.model.inputs.rows.weighted_outcomes
+        return np.asarray(self.fittedvalues), nonevents, events
 
     def pred_table(self, threshold: float = 0.5) -> Array:
         """Count the trials by outcome (rows: 0, 1) and by prediction (columns: 0, 1).

@@ -83,7 +83,7 @@ def _choose_draws(chains: int, length: int, draws: int | None) -> Array:
 
 def _repeats(rows: Rows, unit: str) -> Array:
     """Return the number of entries that each row becomes."""
-    return rows.weights * rows.sizes if unit == "observation" else np.ones(len(rows))
+    return rows.weighted_trials if unit == "observation" else np.ones(len(rows))
 
 
 def _check_size(rows: Rows, unit: str, draws: int) -> None:

@@ -82,7 +82,7 @@ class Variables:
         values = {name: self._values[name] for name in used_variables(specs.values())}
         factors = {name for name in values if not _is_number(values[name])}
         factors |= {name for name in values for spec in specs.values() if spec.variables.get(name)}
-        weights = rows.weights * rows.sizes
+        weights = rows.weighted_trials
         self.training = Covariates(
             specs, self._designs, values, frozenset(factors), weights / weights.sum()
         )

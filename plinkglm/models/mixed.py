@@ -165,7 +165,7 @@ class PowerLinkGLMM(BinaryModel):
 
     def _likelihood_of(self, rows: Rows) -> MixedLikelihood:
         """Return the likelihood of the training rows, with any design of random effects."""
-        schema, trials = self.inputs.schema, rows.weights * rows.sizes
+        schema, trials = self.inputs.schema, rows.weighted_trials
         covariance = Covariance.for_design(random_parts(rows)[0], trials, schema.correlated)
         regression = MixedRegression(self._plain.regression, covariance, len(schema.group_levels))
         return self._likelihood_in(regression, rows)

@@ -84,7 +84,7 @@ class Pictures(Checks):
             grid = pd.DataFrame({name: np.linspace(across.min(), across.max(), 100)})
             fitted = self.get_prediction(grid).summary_frame().set_axis(grid[name])
             fitted = fitted.rename(columns=lambda column: column.removeprefix("mean_ci_"))
-        trials = rows.weights * rows.sizes
+        trials = rows.weighted_trials
         return plots.fitted_curve(across, self._observed, fitted, trials, pool=self._binary, ax=ax)
 
     def plot_residuals(
@@ -125,8 +125,7 @@ class Pictures(Checks):
         if not self._binary:
             raise InputError(f"This plot needs a binary response, unlike {self.model!r}.")
         rows = self.model.inputs.rows
-        weights = np.concatenate([rows.response, rows.sizes - rows.response])
-        weights *= np.tile(rows.weights, 2)
+        weights = np.concatenate(rows.weighted_outcomes)
         y = np.repeat([1, 0], len(rows))
         p = np.tile(self._residuals.fitted if fitted is None else fitted, 2)
         happened = weights > 0

@@ -38,13 +38,13 @@ class Section(NamedTuple):
     frame: pd.DataFrame
 
 
-def number(value: float, decimals: int = 4) -> str:
-    """Format a figure with fixed decimals, unless that would hide its size. NaN is a blank."""
+def number(value: float) -> str:
+    """Format a figure with four decimals, unless that would hide its size. NaN is a blank."""
     if np.isnan(value):
         return ""
-    if value != 0 and not 10.0 ** (2 - decimals) / 2 <= abs(value) < 1e6:
+    if value != 0 and not 0.005 <= abs(value) < 1e6:
         return f"{value:.3g}"
-    return f"{value:.{decimals}f}"
+    return f"{value:.4f}"
 
 
 def interval_headings(alpha: float) -> list[str]:

@@ -30,9 +30,7 @@ class Groups:
     @classmethod
     def collect(cls, regression: MixedRegression, rows: Rows) -> tuple[Groups, Array]:
         """Return the kinds of group among some rows, and the kind of every group."""
-        trials = [rows.weights * rows.response, rows.weights * (rows.sizes - rows.response)]
-        if regression.fixed.family.reverse:
-            trials.reverse()
+        trials = rows.weighted_outcomes[:: int(regression.fixed.family.sign)]
         side, row = np.nonzero(trials)
         design, groups = random_parts(rows)
         # Doubling drops one bit of the hash to make room for the side.

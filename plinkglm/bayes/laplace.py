@@ -101,9 +101,9 @@ def _is_covered(point: Array, nodes: list[Node]) -> bool:
 def _climb(objective: Objective, start: Array, close: float, limit: int) -> Node:
     """Approximate the objective around the maximum that is uphill from ``start``."""
     point, here, path = start, objective.derivatives(start), []
+    if not np.isfinite(here.value):
+        return Node(-np.inf, start, np.eye(len(start)), np.inf)
     for _ in range(limit):
-        if not np.isfinite(here.value):
-            return Node(-np.inf, start, np.eye(len(start)), np.inf)
         root = covariance_root(here.hessian, inverse=True)
         pull = here.score @ root
         step, promise = root @ pull, pull @ pull
@@ -111,7 +111,8 @@ def _climb(objective: Objective, start: Array, close: float, limit: int) -> Node
             return _local(here.value + promise / 2, point + step, root, start)
         path.append((here.value, point, root))
         ahead = _advance(objective, point, here, step)
-        if ahead is None:
+        # At the foot of a funnel, rounding can put a point's derivatives out of range.
+        if ahead is None or not np.isfinite(ahead[1].value):
             break
         point, here = ahead
     # Where a dispersion can reach zero, the density rises without end down a funnel that holds

@@ -34,6 +34,8 @@ def test_passes_the_estimator_checks(options):
     check_estimator(PowerLinkClassifier(**options), expected_failed_checks=known, on_skip=None)
 
 
+# scikit-learn 1.10 replaces C by an argument that earlier releases lack.
+@pytest.mark.filterwarnings("ignore:'C' was deprecated:FutureWarning")
 def test_the_plain_logit_equals_logistic_regression():
     weights = np.random.default_rng(1).uniform(0, 2, len(Y))
     ours = PowerLinkClassifier("logit", method="ml").fit(X, Y, weights)

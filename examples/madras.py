@@ -19,6 +19,7 @@ FORMULAS = {
     3: "resp ~ gender + month + I(month**2) + (1 | id)",
     4: "resp ~ 0 + gender + month + I(month**2) + (1 | id)",
 }
+CRITERIA = ["DIC", "WAIC", "LOO", "EAIC", "EBIC", "IC"]
 INFLUENTIAL = [654, 804, 247, 898, 834]
 
 madras = example.read("madras.csv", "BData4.csv from github.com/aldehu/datas")
@@ -40,7 +41,7 @@ for model, prior in cases[:2] if example.quick else cases:
         FORMULAS[model], madras, links, method="bayes", priors=PRIORS[prior], ess=ess, rng=1
     )
     table["variance"] = pd.Series({link: fit.cov_re.iloc[0, 0] for link, fit in table.fits.items()})
-    columns = ["DIC", "WAIC", "LOO", "EAIC", "EBIC", "IC", "delta_LOO_se", "variance", "converged"]
+    columns = [*CRITERIA, "delta_LOO_se", "max_pareto_k", "variance", "converged"]
     example.show(f"Table 17. Model {model}, {prior} priors", table[columns], digits=2)
     power_probit[model, prior] = table.fits["power_probit"]
 
@@ -67,7 +68,7 @@ for prior in PRIORS:
 means = pd.DataFrame()
 for count in [0, 5] if example.quick else range(6):
     model = plg.PowerLinkGLMM.from_formula(FORMULAS[1], madras.drop(INFLUENTIAL[:count]), "PN")
-    posterior = model.fit_bayes("huayanay2023", ess=ess if example.quick else 10 * ess, rng=1)
+    posterior = model.fit_bayes("huayanay2023", ess=ess if example.quick else 5 * ess, rng=1)
     means[count] = describe(posterior)["mean"]
 example.show(f"Table 19. Means without the first few of rows {INFLUENTIAL}", means.T)
 example.show("The same as changes, in per cent", 100 * (means.T / means[0] - 1), digits=1)

@@ -37,9 +37,11 @@ def escape(landscape: Landscape, optimum: Optimum, bounds: Bounds | None = None)
         for trimmed in landscape.trimmed(optimum.theta):
             climb = maximize(trimmed, optimum.theta, bounds, tolerance=1e-3, max_iterations=5)
             starts.append(climb.theta)
+        # On many rows, trimming a few seldom moves the start at all.
+        distinct = {start.tobytes(): start for start in starts}.values()
         rivals = [
             maximize(landscape, start, bounds, tolerance=1e-7, max_iterations=30)
-            for start in starts
+            for start in distinct
             if np.isfinite(start).all()
         ]
         best = max(rivals, key=lambda rival: rival.value, default=optimum)

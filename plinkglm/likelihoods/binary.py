@@ -39,7 +39,10 @@ class Cells(NamedTuple):
     features: Array
     counts: Array
 
-    def reweighted(self, counts: Array) -> Cells:
+    def reweighted(self, counts: Array, drop: bool) -> Cells:
+        """Return the cells with other counts. To ``drop`` the empty ones takes a copy."""
+        if not drop:
+            return Cells(self.features, counts)
         kept = np.flatnonzero(counts > 0)
         return Cells(self.features.take(kept, axis=1), counts[kept])
 
@@ -251,10 +254,10 @@ class BinaryLikelihood(Likelihood):
             for side in self.sides
         ]
 
-    def _reweighted(self, events: Array, nonevents: Array) -> Self:
+    def _reweighted(self, events: Array, nonevents: Array, drop: bool = True) -> Self:
         other = copy.copy(self)
-        other.events = self.events.reweighted(events)
-        other.nonevents = self.nonevents.reweighted(nonevents)
+        other.events = self.events.reweighted(events, drop)
+        other.nonevents = self.nonevents.reweighted(nonevents, drop)
         return other
 
     def sketch(self, theta: Array) -> Self | None:
@@ -281,9 +284,12 @@ class BinaryLikelihood(Likelihood):
         counts = np.concatenate([self.events.counts, self.nonevents.counts])
         leverage = np.concatenate([self.events.leverage, self.nonevents.leverage])
         misfit = np.concatenate(self._misfit(theta))
+        # Under thin tails an outlier's term can be infinite, which a count of 0 does not cancel.
+        drop = self.regression.family.baseline.log_concave
         for badness in (misfit, leverage):
             for number in sorted({1, 3, 10, len(counts) // 100, len(counts) // 10}):
                 if 0 < number <= len(counts) // 4:
                     kept = counts.copy()
                     kept[np.argpartition(badness, -number)[-number:]] = 0.0
-                    yield self._reweighted(*np.split(kept, [len(self.events.counts)]))
+                    events, nonevents = np.split(kept, [len(self.events.counts)])
+                    yield self._reweighted(events, nonevents, drop)

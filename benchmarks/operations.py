@@ -114,7 +114,7 @@ def criteria(shape):
     def theirs():
         loo, waic, held = arviz.loo, arviz.waic, posterior().to_arviz()
         options = {"scale": "deviance", "pointwise": False}
-        return once(lambda: (loo(held, **options).elpd_loo, waic(held, **options).elpd_waic))
+        return once(lambda: [criterion(held, **options).iloc[0] for criterion in (loo, waic)])
 
     return race(on_new(posterior, ours), {"ArviZ": theirs}, tolerance=1e-4)
 

@@ -254,7 +254,7 @@ class BinaryLikelihood(Likelihood):
             for side in self.sides
         ]
 
-    def _reweighted(self, events: Array, nonevents: Array, drop: bool = True) -> Self:
+    def _reweighted(self, events: Array, nonevents: Array, drop: bool) -> Self:
         other = copy.copy(self)
         other.events = self.events.reweighted(events, drop)
         other.nonevents = self.nonevents.reweighted(nonevents, drop)
@@ -278,7 +278,7 @@ class BinaryLikelihood(Likelihood):
             drawn = np.flatnonzero(rng.random(len(chance)) < chance)
             counts.append(np.zeros(len(chance)))
             counts[-1][drawn] = cells.counts[drawn] / chance[drawn]
-        return self._reweighted(*counts)
+        return self._reweighted(counts[0], counts[1], drop=True)
 
     def trimmed(self, theta: Array) -> Iterator[Self]:
         counts = np.concatenate([self.events.counts, self.nonevents.counts])

@@ -78,9 +78,7 @@ class BinaryLikelihood(Likelihood):
 
     def __init__(self, regression: BinaryRegression, rows: Rows, merged: Rows) -> None:
         self.regression, self.rows, self._merged = regression, rows, merged
-        weights = merged.weights
-        self.events = self._collect(weights * merged.response)
-        self.nonevents = self._collect(weights * (merged.sizes - merged.response))
+        self.events, self.nonevents = map(self._collect, merged.weighted_outcomes)
         self._constant = 0.0
         if rows.trials is not None:
             constants = log_binomial_coefficient(rows.trials, rows.response)
@@ -229,10 +227,7 @@ class BinaryLikelihood(Likelihood):
         z, scores = regression.argument_jacobian(theta, rows)
         alpha = np.exp(regression.log_alpha(theta[None])[0])
         by_z, by_log_alpha = np.zeros((2, len(rows)))
-        for side, trials in zip(
-            self.sides, (rows.response, rows.sizes - rows.response), strict=True
-        ):
-            counts = rows.weights * trials
+        for side, counts in zip(self.sides, rows.weighted_outcomes, strict=True):
             present = np.flatnonzero(counts)
             terms = side.terms(regression.family.baseline, z[present], alpha, order=1)
             by_z[present] += counts[present] * terms.z

@@ -11,9 +11,9 @@ from plinkglm.exceptions import (
     PerfectSeparationError,
 )
 from plinkglm.links import octile_kurtosis, octile_skewness, wasserstein
-from plinkglm.models.double import DoubleGLM
-from plinkglm.models.glm import PowerLinkGLM
-from plinkglm.models.mixed import PowerLinkGLMM
+from plinkglm.models.binary.glm import PowerLinkGLM
+from plinkglm.models.double.model import DoubleGLM
+from plinkglm.models.mixed.model import PowerLinkGLMM
 from plinkglm.models.saving import load
 from plinkglm.selection import compare, compare_links, stepwise
 

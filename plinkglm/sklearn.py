@@ -21,7 +21,7 @@ from plinkglm.exceptions import (
 )
 from plinkglm.links import get_link
 from plinkglm.metrics.scores import Metric, best_threshold
-from plinkglm.models.glm import PowerLinkGLM
+from plinkglm.models.binary.glm import PowerLinkGLM
 
 with needs_extra("sklearn", "PowerLinkClassifier needs scikit-learn"):
     from sklearn.base import BaseEstimator, ClassifierMixin

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from plinkglm.arrays import Array
-from plinkglm.bayes.mixture import Mixture, covariance_root
+from plinkglm.bayes.mixture import Mixture, regular_root
 from plinkglm.bayes.mode import starting_points
 from plinkglm.bayes.target import Unbounded
 from plinkglm.estimation.newton import Objective
@@ -104,7 +104,7 @@ def _climb(objective: Objective, start: Array, close: float, limit: int) -> Node
     if not np.isfinite(here.value):
         return Node(-np.inf, start, np.eye(len(start)), np.inf)
     for _ in range(limit):
-        root = covariance_root(here.hessian, inverse=True)
+        root = regular_root(here.hessian, inverse=True)
         pull = here.score @ root
         step, promise = root @ pull, pull @ pull
         if promise <= close:

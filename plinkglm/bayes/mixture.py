@@ -15,7 +15,7 @@ _FITTED_DF = 5.0
 
 
 @dataclass(frozen=True, eq=False)
-class Draws:
+class WeightedDraws:
     """Points ``(n, k)`` with their log posterior and their log importance weight."""
 
     points: Array
@@ -38,12 +38,12 @@ class Draws:
     def efficiency(self) -> float:
         return self.ess / len(self.points)
 
-    def take(self, index: Array) -> Draws:
-        return Draws(self.points[index], self.log_posterior[index], self.log_weights[index])
+    def take(self, index: Array) -> WeightedDraws:
+        return WeightedDraws(self.points[index], self.log_posterior[index], self.log_weights[index])
 
-    def reweighted(self, weights: Array) -> Draws:
+    def reweighted(self, weights: Array) -> WeightedDraws:
         with np.errstate(divide="ignore"):
-            return Draws(self.points, self.log_posterior, np.log(weights))
+            return WeightedDraws(self.points, self.log_posterior, np.log(weights))
 
     def resample(self, count: int, rng: np.random.Generator) -> Array:
         """Return ``count`` positions, chosen systematically in proportion to the weights."""
@@ -52,17 +52,19 @@ class Draws:
             cumulative, (np.arange(count) + rng.random()) / count * cumulative[-1]
         )
 
-    def reduced(self, count: int, rng: np.random.Generator) -> Draws:
+    def reduced(self, count: int, rng: np.random.Generator) -> WeightedDraws:
         """Keep at most about ``count`` points, the heavy ones surely, without bias."""
         if len(self.points) <= count:
             return self.take(np.flatnonzero(self.weights))
         chance = np.minimum(count * self.weights, 1.0)
         index = np.flatnonzero(rng.random(len(chance)) < chance)
         kept = self.take(index)
-        return Draws(kept.points, kept.log_posterior, kept.log_weights - np.log(chance[index]))
+        return WeightedDraws(
+            kept.points, kept.log_posterior, kept.log_weights - np.log(chance[index])
+        )
 
     @classmethod
-    def pool(cls, samples: Sequence[Draws]) -> Draws:
+    def pool(cls, samples: Sequence[WeightedDraws]) -> WeightedDraws:
         """Join samples of one posterior, each counting for its effective number of draws."""
         with np.errstate(divide="ignore"):
             log_weights = [np.log(sample.weights * sample.ess) for sample in samples]
@@ -81,7 +83,7 @@ def matrix_power(matrices: Array, power: float) -> Array:
     return (vectors * values[..., None, :] ** power) @ vectors.mT
 
 
-def covariance_root(matrices: Array, inverse: bool = False) -> Array:
+def regular_root(matrices: Array, inverse: bool = False) -> Array:
     """Return ``A`` such that ``A @ A.T`` is each matrix, or its inverse, whatever the units."""
     scale = np.sqrt(np.abs(np.diagonal(matrices, axis1=-2, axis2=-1)) + 1e-300)[..., None]
     sign = -1 if inverse else 1
@@ -130,7 +132,7 @@ class Mixture:
         center = self.weights @ self.means
         gaps = self.means - center
         within = np.tensordot(self.weights, self.roots @ self.roots.mT, 1)
-        return center, covariance_root(within + (gaps.T * self.weights) @ gaps)
+        return center, regular_root(within + (gaps.T * self.weights) @ gaps)
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         """Return independent draws, ``(count, k)``."""
@@ -161,7 +163,7 @@ class Mixture:
         parts = blocks(len(points), max(2 * BLOCK // self.means.size, 128))
         return np.concatenate([self._shares(self._standardize(points[p]))[0] for p in parts])
 
-    def adjusted(self, draws: Draws, log_proposal: Array) -> Mixture:
+    def adjusted(self, draws: WeightedDraws, log_proposal: Array) -> Mixture:
         """Reweight the components, and shift and stretch them all alike, towards the posterior.
 
         The draws are weighted once to the posterior and once to this mixture. The difference
@@ -192,14 +194,14 @@ class Mixture:
         return Mixture(weights / weights.sum(), points, self.roots[nearest], df)
 
     @classmethod
-    def fit(cls, draws: Draws, count: int, rng: np.random.Generator) -> Mixture:
+    def fit(cls, draws: WeightedDraws, count: int, rng: np.random.Generator) -> Mixture:
         """Fit up to ``count`` components to weighted draws by the EM algorithm."""
         draws = draws.reduced(4000, rng)
         points, size = draws.points, draws.points.shape[1]
         weights, df = _tamed(draws.weights), _FITTED_DF
         ess, center = 1 / (weights @ weights), weights @ points
         count = int(np.clip(ess / (10 + 6 * size), 1, count))
-        root = covariance_root(((points - center).T * weights) @ (points - center))
+        root = regular_root(((points - center).T * weights) @ (points - center))
         mixture = cls.single(center, root, df)
         for _ in range(3):
             mixture = mixture._improved(points, weights, ess)

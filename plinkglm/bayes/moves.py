@@ -10,7 +10,7 @@ from emcee import State
 from emcee.moves import Move
 
 from plinkglm.arrays import Array
-from plinkglm.bayes.mixture import Draws, Mixture, covariance_root, shrink_covariance
+from plinkglm.bayes.mixture import Mixture, WeightedDraws, regular_root, shrink_covariance
 from plinkglm.bayes.proposal import weighted_draws
 from plinkglm.bayes.target import Unbounded
 
@@ -29,7 +29,7 @@ class IndependenceMove(Move):
         self.target, self.mixture, self.tries, self.rng = target, mixture, tries, rng
         self.proposed = self.accepted = 0
         #: A digest of each batch, to learn from should the mixture prove poor.
-        self.batches: list[Draws] = []
+        self.batches: list[WeightedDraws] = []
         self._log_sums = np.full(2, -np.inf)
 
     @property
@@ -152,7 +152,7 @@ class HamiltonianMove(Move):
         excess = flat.T @ flat / len(flat) - np.eye(len(shift))
         covariance = 1.01 * np.eye(len(shift)) + shrink_covariance(excess, 2 / len(flat))
         self.center = self.center + self.root @ shift
-        self.root = self.root @ covariance_root(covariance)
+        self.root = self.root @ regular_root(covariance)
         self._inverse_root, self._at = np.linalg.inv(self.root), np.full(1, np.nan)
         if memory > 0.6:
             self.duration *= 1.3

@@ -9,7 +9,7 @@ import numpy as np
 
 from plinkglm.arrays import Array
 from plinkglm.bayes.laplace import laplace_mixture
-from plinkglm.bayes.mixture import Draws, Mixture
+from plinkglm.bayes.mixture import Mixture, WeightedDraws
 from plinkglm.bayes.target import Unbounded
 from plinkglm.bayes.tempering import temper
 
@@ -37,7 +37,7 @@ class Proposal:
         self.is_cheap = self.cost <= _FEW_ROWS
         self.can_refit = target.size <= _MAX_FREE_FORM
         self.core = laplace_mixture(target)
-        self.samples: list[Draws] = []
+        self.samples: list[WeightedDraws] = []
         #: Kish's effective share of the latest draws.
         self.efficiency = 0.0
         #: Whether mass has turned up away from the modes that the climbs found.
@@ -68,7 +68,7 @@ class Proposal:
             (0.3, Mixture.single(center, 2.5 * root, 2.0)),
         )
 
-    def _draw(self, count: int) -> Draws:
+    def _draw(self, count: int) -> WeightedDraws:
         draws = weighted_draws(self.target, self.mixture, count, self.rng)
         self.samples.append(draws)
         self.efficiency = draws.efficiency
@@ -110,7 +110,7 @@ class Proposal:
             self.samples = []
             self._draw(4 * count)
 
-    def learn(self, samples: list[Draws], efficiency: float) -> None:
+    def learn(self, samples: list[WeightedDraws], efficiency: float) -> None:
         """Improve the mixture after a run with it, whose proposals had this efficiency."""
         self.samples += samples
         self.efficiency = efficiency
@@ -127,7 +127,7 @@ class Proposal:
         # Gradients are of little use in a dispersion's funnel, so there persistence pays.
         persists = "dispersion" in self._roles and self._rows <= 5 * _FEW_ROWS
         for attempt in range(40 if persists else 6):
-            pool, before = Draws.pool(self.samples), self.efficiency
+            pool, before = WeightedDraws.pool(self.samples), self.efficiency
             fitted = Mixture.fit(pool, 12, self.rng)
             self.core = Mixture.blend((0.8, fitted), (0.2, self.core)).pruned(28)
             self._draw(int(np.clip(2e6 / self.cost, 2000, 8000)))
@@ -137,7 +137,7 @@ class Proposal:
 
     def _patch(self) -> None:
         """Add components where the weights are largest, and so a chain would linger."""
-        pool = Draws.pool(self.samples).reduced(6000, self.rng)
+        pool = WeightedDraws.pool(self.samples).reduced(6000, self.rng)
         for _ in range(2):
             excess = np.clip(self._density_ratio(pool, pool) - 1.3, 1e-9, 50)
             neglected = pool.reweighted(pool.weights * excess)
@@ -155,7 +155,7 @@ class Proposal:
             kernels = self.core.recentered(pool.points[worst], np.log(ratio[worst]))
             self.core = Mixture.blend((1.0, self.core), (0.02 * len(worst), kernels))
 
-    def _density_ratio(self, draws: Draws, reference: Draws) -> Array:
+    def _density_ratio(self, draws: WeightedDraws, reference: WeightedDraws) -> Array:
         """Return the posterior's density over the mixture's, relative to a reference's median."""
         mixture, typical = self.mixture, reference.take(reference.resample(101, self.rng))
         level = np.median(typical.log_posterior - mixture.logpdf(typical.points))
@@ -164,8 +164,8 @@ class Proposal:
 
 def weighted_draws(
     target: Unbounded, mixture: Mixture, count: int, rng: np.random.Generator
-) -> Draws:
+) -> WeightedDraws:
     """Draw from a mixture, and weight the draws to the posterior."""
     points = mixture.sample(count, rng)
     log_posterior = target.loglike(points)
-    return Draws(points, log_posterior, log_posterior - mixture.logpdf(points))
+    return WeightedDraws(points, log_posterior, log_posterior - mixture.logpdf(points))

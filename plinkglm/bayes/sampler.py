@@ -15,7 +15,7 @@ from tqdm import tqdm
 
 from plinkglm.arrays import Array, blocks
 from plinkglm.bayes.convergence import measure_mixing
-from plinkglm.bayes.mixture import Draws
+from plinkglm.bayes.mixture import WeightedDraws
 from plinkglm.bayes.moves import HamiltonianMove, IndependenceMove
 from plinkglm.bayes.proposal import Proposal
 from plinkglm.bayes.target import Unbounded
@@ -125,7 +125,7 @@ class _Run:
     ) -> None:
         self.move, self.target, self.walkers, self.bar = move, proposal.target, walkers, bar
         self.is_capped = False
-        pool = Draws.pool(proposal.samples)
+        pool = WeightedDraws.pool(proposal.samples)
         # Gumbel noise picks without replacement: one heavy point must not start every chain.
         keys = pool.log_weights + proposal.rng.gumbel(size=len(pool.points))
         start = pool.take(np.argsort(keys)[-walkers:])

@@ -7,7 +7,7 @@ Climbs and importance samples stay near the modes that they know. Sequential Mon
 import numpy as np
 
 from plinkglm.arrays import Array
-from plinkglm.bayes.mixture import Draws, Mixture
+from plinkglm.bayes.mixture import Mixture, WeightedDraws
 from plinkglm.bayes.target import Unbounded
 
 _MAX_STAGES, _MOVES = 60, 6
@@ -15,7 +15,7 @@ _MAX_STAGES, _MOVES = 60, 6
 _ADVANCES = 0.7 ** np.arange(80)
 
 
-def temper(target: Unbounded, wide: Mixture, count: int, rng: np.random.Generator) -> Draws:
+def temper(target: Unbounded, wide: Mixture, count: int, rng: np.random.Generator) -> WeightedDraws:
     """Return ``count`` points that are roughly a sample of the posterior."""
     points = wide.sample(count, rng)
     state = np.column_stack([points, target.loglike(points), wide.logpdf(points)])
@@ -28,14 +28,14 @@ def temper(target: Unbounded, wide: Mixture, count: int, rng: np.random.Generato
             _shake(target, wide, state, power, rng)
         if power >= 1 - 1e-12:
             break
-    return Draws(state[:, :-2], state[:, -2], np.zeros(count))
+    return WeightedDraws(state[:, :-2], state[:, -2], np.zeros(count))
 
 
-def _cool(state: Array, remaining: float) -> tuple[Draws, float]:
+def _cool(state: Array, remaining: float) -> tuple[WeightedDraws, float]:
     """Return the weights of the largest advance in ``b`` that keeps half of the population."""
     excess = state[:, -2] - state[:, -1]
     for advance in remaining * _ADVANCES:
-        draws = Draws(state[:, :-2], state[:, -2], advance * excess)
+        draws = WeightedDraws(state[:, :-2], state[:, -2], advance * excess)
         if draws.ess >= np.isfinite(excess).sum() / 2:
             break
     return draws, advance

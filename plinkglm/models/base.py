@@ -19,17 +19,17 @@ from plinkglm.bayes.sampler import sample_posterior
 from plinkglm.bayes.terms import LogPrior
 from plinkglm.design import Inputs, NewRows
 from plinkglm.design.schema import Schema
+from plinkglm.estimation.quantities import Quantity, differenced, mean_of
 from plinkglm.exceptions import IdentificationError, InputError, warn
 from plinkglm.likelihoods.protocol import Likelihood, Regression
-from plinkglm.models.checks import repeatable
-from plinkglm.models.fitted import by_row, replicates
 from plinkglm.models.keywords import advises, refuse_unknown
-from plinkglm.models.posterior import Posterior
-from plinkglm.models.quantities import Quantity, differenced, mean_of
-from plinkglm.models.results import Results
+from plinkglm.models.results.checks import repeatable
+from plinkglm.models.results.estimate import Results
+from plinkglm.models.results.fitted import by_row, replicates
+from plinkglm.models.results.posterior import Posterior
+from plinkglm.models.results.summary import Fact, Section
 from plinkglm.models.saving import Pickled
 from plinkglm.models.saving.models import register
-from plinkglm.models.summary import Fact, Section
 from plinkglm.parallel import Seed, blas_threads_for
 
 AnyFit = TypeVar("AnyFit", Results, Posterior)

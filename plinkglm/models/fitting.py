@@ -13,7 +13,7 @@ from plinkglm.arrays import Array
 from plinkglm.estimation.maximum import Maximum
 from plinkglm.estimation.newton import maximize
 from plinkglm.exceptions import InputError
-from plinkglm.models.covariance import Request
+from plinkglm.models.inference.covariance import Request
 from plinkglm.parallel import blas_threads_for
 
 if TYPE_CHECKING:

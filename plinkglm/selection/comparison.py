@@ -15,9 +15,9 @@ from plinkglm.design.inputs import data_difference
 from plinkglm.exceptions import InputError
 from plinkglm.links import IDENTIFIABLE_LINKS, PLAIN_LINKS, PowerLink, get_link
 from plinkglm.metrics.scores import Metric
-from plinkglm.models.binary import BinaryModel
-from plinkglm.models.fitted import Fitted
-from plinkglm.models.posterior import Posterior
+from plinkglm.models.binary.base import BinaryModel
+from plinkglm.models.results.fitted import Fitted
+from plinkglm.models.results.posterior import Posterior
 from plinkglm.parallel import Seed, named_seed, spawn_seeds
 from plinkglm.selection.folds import Split, split
 from plinkglm.selection.recipes import Recipe, attempt_all

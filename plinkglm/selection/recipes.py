@@ -16,11 +16,11 @@ from plinkglm.design.formula import parse
 from plinkglm.design.table import Table
 from plinkglm.exceptions import InputError, collected_warnings
 from plinkglm.models.base import Model
-from plinkglm.models.covariance import COV_KEYWORDS, Request
-from plinkglm.models.double import DoubleGLM
-from plinkglm.models.fitted import Fitted
-from plinkglm.models.glm import PowerLinkGLM
-from plinkglm.models.mixed import PowerLinkGLMM
+from plinkglm.models.binary.glm import PowerLinkGLM
+from plinkglm.models.double.model import DoubleGLM
+from plinkglm.models.inference.covariance import COV_KEYWORDS, Request
+from plinkglm.models.mixed.model import PowerLinkGLMM
+from plinkglm.models.results.fitted import Fitted
 from plinkglm.parallel import Seed, run_tasks
 
 _METHODS = {"ml": "fit", "mode": "fit_regularized", "bayes": "fit_bayes"}

@@ -13,8 +13,8 @@ from plinkglm.bayes.psis import UNRELIABLE_K
 from plinkglm.distributions.octiles import octile_measures
 from plinkglm.exceptions import InputError
 from plinkglm.metrics import METRICS
-from plinkglm.models.binary import BinaryModel
-from plinkglm.models.posterior import Posterior
+from plinkglm.models.binary.base import BinaryModel
+from plinkglm.models.results.posterior import Posterior
 
 _BAYESIAN = ["WAIC", "DIC", "EAIC", "EBIC", "IC", "p_LOO", "max_pareto_k"]
 _COLUMNS = [

@@ -18,7 +18,7 @@ from plinkglm.likelihoods.outcomes import Outcomes
 from plinkglm.metrics.confusion import FORMULAS, Cells
 from plinkglm.metrics.ranking import Ranking
 from plinkglm.metrics.scores import Metric, classification_metrics, classify
-from plinkglm.models.binary import ALPHA_BOUNDS
+from plinkglm.models.binary.base import ALPHA_BOUNDS
 from plinkglm.parallel import Seed, named_seed
 from plinkglm.selection.folds import Fold, Split, Units
 from plinkglm.selection.recipes import Attempt, Recipe, attempt_all

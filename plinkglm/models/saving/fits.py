@@ -16,12 +16,12 @@ from plinkglm.bayes.sampler import Samples
 from plinkglm.bayes.target import LogPosterior
 from plinkglm.estimation.maximum import Maximum
 from plinkglm.estimation.newton import Optimum
+from plinkglm.estimation.predicted_effects import PredictedEffects
 from plinkglm.estimation.profile import Profile
 from plinkglm.estimation.restarts import Landscape
 from plinkglm.estimation.sandwich import Dependence, Sandwich
 from plinkglm.likelihoods.mixed.regression import MixedRegression
-from plinkglm.models.covariance import Robust
-from plinkglm.models.mixed_effects import PredictedEffects
+from plinkglm.models.inference.covariance import Robust
 from plinkglm.models.saving.archive import State
 from plinkglm.models.saving.coordinates import pick
 from plinkglm.models.saving.recipes import read_recipe, write_recipe

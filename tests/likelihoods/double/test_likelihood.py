@@ -6,12 +6,12 @@ from numpy.testing import assert_allclose
 from statsmodels.genmod.families import links as sm_links
 
 from plinkglm.arrays import Rows
+from plinkglm.estimation.double_search import Restricted
 from plinkglm.likelihoods.double.families import Gamma, Gaussian, InverseGaussian
 from plinkglm.likelihoods.double.likelihood import DoubleLikelihood
 from plinkglm.likelihoods.double.links import from_statsmodels, get_dispersion_link
 from plinkglm.likelihoods.double.regression import DoubleRegression
 from plinkglm.likelihoods.double.restricted import restricted_derivatives
-from plinkglm.models.double_search import Restricted
 from tests.likelihoods.test_binary import differences
 
 CLOSE = {"rtol": 1e-6, "atol": 1e-6}  # The error of the differences.

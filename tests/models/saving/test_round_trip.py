@@ -19,7 +19,7 @@ from pandas.testing import assert_frame_equal, assert_series_equal
 import plinkglm as plg
 from plinkglm.design.table import Table
 from plinkglm.exceptions import collected_warnings
-from plinkglm.models.posterior import Posterior
+from plinkglm.models.results.posterior import Posterior
 from tests.models.saving.kinds import (
     DATA,
     GLM,

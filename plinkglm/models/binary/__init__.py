@@ -1,0 +1,1 @@
+"""`PowerLinkGLM`, with or without scale terms, and what all power-link models share."""

@@ -1,0 +1,1 @@
+"""`DoubleGLM`: the model, its results and its predictions."""

@@ -1,0 +1,1 @@
+"""An estimate's covariance, intervals and tests."""

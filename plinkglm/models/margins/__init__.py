@@ -1,0 +1,1 @@
+"""Marginal effects and effective doses, in the variables of a formula."""

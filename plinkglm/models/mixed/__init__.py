@@ -1,0 +1,1 @@
+"""`PowerLinkGLMM`: the model, its checks and its results."""

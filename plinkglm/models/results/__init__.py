@@ -1,0 +1,1 @@
+"""What every fit and every posterior offers: predictions, checks and summaries."""

@@ -9,8 +9,10 @@ import statsmodels.api as sm
 
 import plinkglm as plg
 from benchmarks import data
+from benchmarks.densities import problem
 from benchmarks.fits import LARGE, MEDIUM, SMALL, STAND_IN, size, sm_glm
 from benchmarks.harness import Table, in_r, once, optional, race, scaled
+from benchmarks.samplers import stan
 
 arviz, metrics = optional("arviz"), optional("sklearn.metrics")
 linear_model = optional("sklearn.linear_model")
@@ -143,6 +145,19 @@ def all_links(load, **options):
     return race(lambda: plg.compare_links(*load(), rng=1, progress=False, **options))
 
 
+@cache
+def one_stan_fit():
+    """Time Stan on one link of shill bidding, the thesis' power cauchit."""
+    return stan(problem(plg.PowerLinkGLM.from_formula(*data.shill_bidding(), "PC")))
+
+
+def all_links_against_stan(method, target):
+    def ours():
+        return plg.compare_links(*data.shill_bidding(), method=method, rng=1, progress=False)
+
+    return race(ours, {"Stan, one link": one_stan_fit}, target=target, tolerance=None)
+
+
 def stepwise(shape):
     formula, frame = data.binary(*shape)
     frame = frame.assign(z1=np.sin(frame.index), z2=np.cos(frame.index))
@@ -232,7 +247,8 @@ for shape in (SMALL, MEDIUM):
     choice.add(f"Compare 4 plain links, {size(shape)}", links, shape)
 for shape in (SMALL, (100_000, 5)):
     choice.add(f"Stepwise selection, {size(shape)}", stepwise, shape)
-choice.add("Compare 16 links by AIC, shill bidding", all_links, data.shill_bidding)
+choice.add("Compare 16 links by AIC, shill bidding", all_links_against_stan, "ml", 10)
+choice.add("Compare 16 links by LOO, shill bidding", all_links_against_stan, "bayes", 0.5)
 choice.add("Compare 16 links by LOO, beetles", all_links, data.beetles, method="bayes")
 for shape in (SMALL, (200_000, 20)):
     choice.add(f"Logit classifier, {size(shape)}", classifier, shape, "logit", "ml")

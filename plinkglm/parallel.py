@@ -1,19 +1,16 @@
 """Parallel work, seeds and progress bars."""
 
 import hashlib
-import sys
-import threading
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, ExitStack, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, TypeAlias, TypeVar
 
 import joblib
 import numpy as np
-from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
+
+from plinkglm.threads import one_blas_thread
 
 #: Whatever `numpy.random.default_rng` takes.
 Seed: TypeAlias = int | np.random.Generator | np.random.SeedSequence | None
@@ -22,8 +19,6 @@ Task = TypeVar("Task")
 Result = TypeVar("Result")
 
 _QUIET_SECONDS = 2.0
-#: BLAS starts no threads on fewer elements than this, and gains from them from this many columns.
-_THREADED, _WIDE = 8192, 128
 _inside_task = ContextVar("inside_task", default=False)
 
 
@@ -78,7 +73,7 @@ def run_tasks(
     return_as = "list" if on_result is None else "generator_unordered"
     results = {}
     # The outer limit keeps a thread that ends its task from lifting the limit of the others.
-    with progress_bar(len(calls), description, progress) as bar, _one_blas_thread():
+    with progress_bar(len(calls), description, progress) as bar, one_blas_thread():
         for position, result in _ParallelWithBar(bar, n_jobs=n_jobs, return_as=return_as)(calls):
             results[position] = result
             if on_result is not None:
@@ -100,51 +95,10 @@ class _Call:
     def __call__(self) -> tuple[int, Any]:
         token = _inside_task.set(True)
         try:
-            with _one_blas_thread():
+            with one_blas_thread():
                 return self.position, self.function(self.task)
         finally:
             _inside_task.reset(token)
-
-
-def blas_threads_for(rows: int, columns: int) -> AbstractContextManager:
-    """Return a context that holds BLAS to one thread, unless the design is wide.
-
-    A fit makes thousands of small products. Their threads wait for each other by spinning, which
-    makes it many times slower whenever another program is using a core.
-    """
-    return _shared_limit if rows * columns >= _THREADED and columns < _WIDE else nullcontext()
-
-
-class _SharedLimit(AbstractContextManager):
-    """The limit is global, so of overlapping fits the first sets it and the last lifts it."""
-
-    def __init__(self) -> None:
-        self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._limit.enter_context(_one_blas_thread())
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                self._limit.close()
-
-
-_shared_limit = _SharedLimit()
-
-
-def _one_blas_thread() -> AbstractContextManager:
-    return _thread_pools(len(sys.modules)).limit(limits=1, user_api="blas")
-
-
-@lru_cache(maxsize=1)
-def _thread_pools(modules_imported: int) -> ThreadpoolController:
-    """Search the loaded libraries, which takes milliseconds, again only after an import."""
-    return ThreadpoolController()
 
 
 class _ParallelWithBar(joblib.Parallel):

@@ -10,7 +10,7 @@ PACKAGE = Path(__file__).parents[1] / "plinkglm"
 
 #: From the bottom up. A part may import from its own floor and from those below.
 FLOORS = [
-    {"_version", "arguments", "arrays", "exceptions", "parallel"},
+    {"_version", "arguments", "arrays", "exceptions", "parallel", "threads"},
     {"distributions", "metrics", "datasets"},
     {"links"},
     {"likelihoods", "design"},

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from plinkglm.parallel import blas_threads_for, named_seed, progress_bar, run_tasks, spawn_seeds
+from plinkglm.parallel import named_seed, progress_bar, run_tasks, spawn_seeds
 
 
 def draw(seed):
@@ -67,16 +67,3 @@ def test_a_named_seed_depends_on_its_root_and_its_names_alone():
 
 def test_a_task_shows_no_bar_of_its_own():
     assert run_tasks(lambda _: progress_bar(1, "", None).disable, [0]) == [True]
-
-
-def test_overlapping_fits_hold_blas_to_one_thread_until_the_last_ends():
-    with threadpool_limits(2):
-        usual = blas_threads()
-        first, second = blas_threads_for(10**5, 20), blas_threads_for(10**5, 20)
-        first.__enter__()
-        with second:
-            first.__exit__(None, None, None)
-            assert blas_threads() == {1}
-        assert blas_threads() == usual
-        with blas_threads_for(10**5, 500):
-            assert blas_threads() == usual

@@ -22,7 +22,8 @@ from plinkglm.bayes.target import Unbounded
 from plinkglm.bayes.terms import LogPrior
 from plinkglm.exceptions import InputError
 from plinkglm.likelihoods.protocol import Likelihood
-from plinkglm.parallel import Seed, blas_threads_for, progress_bar
+from plinkglm.parallel import Seed, progress_bar
+from plinkglm.threads import blas_threads_for
 
 MAX_RHAT = 1.01
 MAX_ESS = 1_000_000

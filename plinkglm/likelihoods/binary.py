@@ -26,6 +26,7 @@ from plinkglm.likelihoods.outcomes import log_binomial_coefficient
 from plinkglm.likelihoods.patterns import merge_binary_rows
 from plinkglm.likelihoods.protocol import Derivatives, Likelihood, finite_gradients
 from plinkglm.likelihoods.whitening import row_blocks
+from plinkglm.threads import add_shares, in_shares
 
 #: A sketch keeps about this many trials of each outcome, and 100 more for each coefficient.
 _SKETCH_SIZE = 4000
@@ -60,6 +61,9 @@ class Side(NamedTuple):
     total: Callable[..., Array]
     terms: Callable[..., Terms]
 
+
+#: A side, some of a batch's vectors, and the features and counts of some of the side's cells.
+Tile = tuple[Side, slice, Array, Array]
 
 _POWER = (
     (power.log_cdf, power.sum_log_cdf, power.log_cdf_terms),
@@ -106,8 +110,12 @@ class BinaryLikelihood(Likelihood):
     def _collect(self, counts: Array) -> Cells:
         present = np.flatnonzero(counts > 0)
         features = np.empty((self.regression.n_features, len(present)))
-        for block in row_blocks(features.T):
-            features[:, block] = self.regression.features(self._merged.take(present[block]))
+
+        def fill(runs: list[slice]) -> None:
+            for run in runs:
+                features[:, run] = self.regression.features(self._merged.take(present[run]))
+
+        in_shares(fill, row_blocks(features.T))
         return Cells(features, counts[present])
 
     @property
@@ -126,10 +134,8 @@ class BinaryLikelihood(Likelihood):
         event, nonevent = (_LOGIT if is_logit else _POWER)[:: int(family.sign)]
         return Side(self.events, *event), Side(self.nonevents, *nonevent)
 
-    def _tiles(
-        self, n_vectors: int, size: int = BLOCK
-    ) -> Iterator[tuple[Side, slice, Array, Array]]:
-        """Yield a side, some of the vectors, and the features and counts of some of its cells."""
+    def _tiles(self, n_vectors: int, size: int = BLOCK) -> Iterator[Tile]:
+        """Cover every cell and vector with tiles of about ``size`` elements."""
         for side in self.sides:
             features, counts = side.cells
             if 0 < n_vectors * features.size <= BLOCK:
@@ -150,11 +156,17 @@ class BinaryLikelihood(Likelihood):
         alpha = np.exp(regression.log_alpha(thetas))[:, None]
         # A line search along the profile holds alpha, and the anchor of one alpha is remembered.
         anchor = regression.anchor(thetas[:1] if (alpha == alpha[:1]).all() else thetas)
-        loadings, total = regression.loadings(thetas, anchor), np.full(len(thetas), self._constant)
+        loadings = regression.loadings(thetas, anchor)
+
+        def add_up(tiles: list[Tile]) -> Array:
+            total = np.zeros(len(thetas))
+            for side, vectors, features, counts in tiles:
+                z = regression.combine(loadings[vectors], features)
+                total[vectors] += side.total(baseline, z, alpha[vectors], counts)
+            return total
+
         # Values need fewer temporaries than derivatives, so larger tiles still fit the cache.
-        for side, vectors, features, counts in self._tiles(len(thetas), 3 * BLOCK):
-            z = regression.combine(loadings[vectors], features)
-            total[vectors] += side.total(baseline, z, alpha[vectors], counts)
+        total = np.add(self._constant, sum(in_shares(add_up, self._tiles(len(thetas), 3 * BLOCK))))
         return np.where(np.isfinite(total), total, -np.inf)
 
     @np.errstate(all="ignore")
@@ -185,21 +197,26 @@ class BinaryLikelihood(Likelihood):
         size = len(loadings)
 
         # First in the loadings, where z is linear, and in log alpha.
-        value, by_alpha, by_alpha_twice = self._constant, 0.0, 0.0
-        score, mixed, hessian = np.zeros(size), np.zeros(size), np.zeros((size, size))
-        for side, _, features, counts in self._tiles(1):
-            terms = side.terms(baseline, loadings @ features, alpha)
-            value += terms.value.dot(counts)
-            score += features @ (terms.z * counts)
-            if baseline.log_concave:  # A symmetric product takes half of the arithmetic.
-                scaled = features * np.sqrt(np.abs(terms.zz * counts))
-                hessian -= scaled.dot(scaled.T)
-            else:
-                hessian += (features * (terms.zz * counts)) @ features.T
-            if free:
-                by_alpha += terms.a.dot(counts)
-                by_alpha_twice += terms.aa.dot(counts)
-                mixed += features @ (terms.za * counts)
+        def add_up(tiles: list[Tile]) -> tuple:
+            value, by_alpha, by_alpha_twice = 0.0, 0.0, 0.0
+            score, mixed, hessian = np.zeros(size), np.zeros(size), np.zeros((size, size))
+            for side, _, features, counts in tiles:
+                terms = side.terms(baseline, loadings @ features, alpha)
+                value += terms.value.dot(counts)
+                score += features @ (terms.z * counts)
+                if baseline.log_concave:  # A symmetric product takes half of the arithmetic.
+                    scaled = features * np.sqrt(np.abs(terms.zz * counts))
+                    hessian -= scaled.dot(scaled.T)
+                else:
+                    hessian += (features * (terms.zz * counts)) @ features.T
+                if free:
+                    by_alpha += terms.a.dot(counts)
+                    by_alpha_twice += terms.aa.dot(counts)
+                    mixed += features @ (terms.za * counts)
+            return value, score, hessian, mixed, by_alpha, by_alpha_twice
+
+        value, score, hessian, mixed, by_alpha, by_alpha_twice = add_shares(add_up, self._tiles(1))
+        value += self._constant
 
         unit = anchor.unit[0, 0]
         if free:

@@ -14,6 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from plinkglm.arrays import BLOCK, Array, blocks
+from plinkglm.threads import add_shares
 
 _EPS = np.finfo(float).eps
 #: A standardised combination of columns that varies less than this is redundant.
@@ -132,17 +133,22 @@ def _moments(design: Array, weights: Array) -> tuple[Array, Array]:
     """Return the mean and covariance, in one pass around a rough median."""
     sample = np.sort(_sample(design), axis=0)
     median = sample[len(sample) // 2]
-    first, second = np.zeros_like(median), np.zeros((len(median), len(median)))
     equal = weights.min() == weights.max()
     runs = row_blocks(design)
     # In the design's own layout, so that NumPy subtracts it in one long loop.
     medians = np.full_like(design[runs[0]], median, dtype=float)
-    for rows in runs:
-        deviation = design[rows] - medians[: rows.stop - rows.start]
-        first += weights[rows] @ deviation
-        if not equal:
-            deviation *= np.sqrt(weights[rows, None])
-        second += deviation.T @ deviation
+
+    def add_up(share: list[slice]) -> tuple[Array, Array]:
+        first, second = np.zeros_like(median), np.zeros((len(median), len(median)))
+        for rows in share:
+            deviation = design[rows] - medians[: rows.stop - rows.start]
+            first += weights[rows] @ deviation
+            if not equal:
+                deviation *= np.sqrt(weights[rows, None])
+            second += deviation.T @ deviation
+        return first, second
+
+    first, second = add_shares(add_up, runs)
     second *= weights[0] if equal else 1.0
     covariance = second - np.outer(first, first)
     np.fill_diagonal(covariance, np.maximum(np.diag(covariance), 0.0))

@@ -30,7 +30,8 @@ from plinkglm.models.results.posterior import Posterior
 from plinkglm.models.results.summary import Fact, Section
 from plinkglm.models.saving import Pickled
 from plinkglm.models.saving.models import register
-from plinkglm.parallel import Seed, blas_threads_for
+from plinkglm.parallel import Seed
+from plinkglm.threads import blas_threads_for
 
 AnyFit = TypeVar("AnyFit", Results, Posterior)
 

@@ -14,7 +14,7 @@ from plinkglm.estimation.maximum import Maximum
 from plinkglm.estimation.newton import maximize
 from plinkglm.exceptions import InputError
 from plinkglm.models.inference.covariance import Request
-from plinkglm.parallel import blas_threads_for
+from plinkglm.threads import blas_threads_for
 
 if TYPE_CHECKING:
     from plinkglm.models.base import Model

@@ -119,7 +119,7 @@ if __name__ == "__main__":
     panel = {"subjects": [30 if example.quick else SUBJECTS]}
     run(example, mixed_model, _panel.generate, mixed_truth, panel, ".mixed")
 
-    with example.figure("coverage", rows=2) as axes:
+    with example.figure("study_coverage", rows=2) as axes:
         for ax, name in zip(axes, ["alpha", "AME"], strict=True):
             shares[name].droplevel("scale").plot.bar(ax=ax, title=name, ylabel="Coverage, per cent")
             ax.axhline(95, color="black", linewidth=0.8)

@@ -19,6 +19,10 @@ from plinkglm.estimation.restarts import GAIN, Landscape, escape
 STEP = 0.7
 #: Nodes this far below the best are not worth restarting.
 _CONTENDING = 15.0
+#: Cusps can hide this much of a gain from Newton's promise.
+_BEYOND_CUSPS = 50.0
+#: Above this log alpha a link is close to its limit, so one restart serves for all of that range.
+_NEAR_LIMIT = 2.0
 #: A spike is high enough to put a broader maximum outside the 95% interval, and yet holds less
 #: than a twentieth of its likelihood. Both are differences of logs.
 _SPIKE_HEIGHT, _SPIKE_SHARE = 1.92, 3.0
@@ -150,7 +154,7 @@ class Profile:
             for previous, node in pairwise(path):
                 # An integral over random effects smooths the cusps that mislead Newton's promise.
                 smooth = unimodal or resolution_of(self.landscape) > 0
-                to_beat = self.best.value if smooth else -np.inf
+                to_beat = self.best.value - (0.0 if smooth else _BEYOND_CUSPS)
                 self.climb(node, self._extrapolate(self.points[previous], node), to_beat=to_beat)
         if not unimodal:
             self._search_other_branches(nodes)
@@ -165,7 +169,9 @@ class Profile:
         gain = max(GAIN, resolution_of(self.landscape))
         by_height = sorted(nodes, key=lambda node: -self.points[node].value)
         # Branches multiply as alpha falls, so the lowest nodes are tried more densely.
-        for node in dict.fromkeys([by_height[0], *nodes[:6:2], *nodes[6::4]]):
+        spaced = [node for node in (*nodes[:6:2], *nodes[6::4]) if node < _NEAR_LIMIT]
+        limit = [nodes[-1]] if by_height[0] < _NEAR_LIMIT else []
+        for node in dict.fromkeys([by_height[0], *spaced, *limit]):
             if self.points[node].value < self.best.value - _CONTENDING or not self._restart(node):
                 continue
             split = nodes.index(node)

@@ -6,19 +6,22 @@ one of them, as if the rows were written out.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import stats
+from scipy import special
 
 from plinkglm import plots
 from plinkglm.arrays import Array, Rows, log_mean_exp
 from plinkglm.bayes.pointwise import Draws
 from plinkglm.bayes.psis import leave_one_out
-from plinkglm.diagnostics.residuals import residuals, standardize
+from plinkglm.diagnostics.residuals import standardize
 from plinkglm.diagnostics.tangent import effect_slopes, mean_slopes, tangent
 from plinkglm.likelihoods.mixed.regression import MixedRegression, random_parts
 
@@ -49,24 +52,49 @@ class Influence:
         ``k``.
     """
 
-    hat_matrix_diag: pd.Series
-    resid_studentized: pd.Series
-    d_params: pd.DataFrame
-    dfbetas: pd.DataFrame
-    _distance: pd.Series
-    k_vars: int
+    _labels: pd.Index
+    _leverage: Array
+    _studentized: Array
+    _cooks: Array
+    #: Each row's step in the tangent basis is its row of the basis times its pull.
+    _basis: Array
+    _pull: Array
+    #: How each parameter that moves does so along the basis, and its standard error.
+    _moves: Array
+    _errors: Mapping[str, float]
+
+    @property
+    def k_vars(self) -> int:
+        return self._basis.shape[1]
+
+    @cached_property
+    def hat_matrix_diag(self) -> pd.Series:
+        return pd.Series(self._leverage, self._labels, name="hat_diag")
+
+    @cached_property
+    def resid_studentized(self) -> pd.Series:
+        return pd.Series(self._studentized, self._labels, name="standard_resid")
+
+    @cached_property
+    def d_params(self) -> pd.DataFrame:
+        changes = (self._basis @ self._moves.T) * self._pull[:, None]
+        return pd.DataFrame(changes, self._labels, list(self._errors), copy=False)
+
+    @cached_property
+    def dfbetas(self) -> pd.DataFrame:
+        return self.d_params / np.array(list(self._errors.values()))
 
     @property
     def cooks_distance(self) -> tuple[pd.Series, Array]:
         """Cook's distance, and the upper tail of its F reference distribution."""
-        spare = len(self._distance) - self.k_vars
-        return self._distance, stats.f.sf(self._distance, self.k_vars, spare)
+        tail = special.fdtrc(self.k_vars, len(self._cooks) - self.k_vars, self._cooks)
+        return pd.Series(self._cooks, self._labels, name="cooks_d"), tail
 
     def summary_frame(self) -> pd.DataFrame:
         """Return the columns ``dfb_*``, ``cooks_d``, ``standard_resid``, ``hat_diag`` and so on."""
-        leverage, studentized = self.hat_matrix_diag.to_numpy(), self.resid_studentized.to_numpy()
+        leverage, studentized = self._leverage, self._studentized
         return self.dfbetas.add_prefix("dfb_").assign(
-            cooks_d=self._distance.to_numpy(),
+            cooks_d=self._cooks,
             standard_resid=studentized,
             hat_diag=leverage,
             dffits_internal=standardize(studentized * np.sqrt(leverage), 1 - leverage),
@@ -81,7 +109,8 @@ class Influence:
 
     def plot(self, labelled: int = 5, ax: Axes | None = None) -> Axes:
         """Draw Cook's distance by row, and label the largest."""
-        return plots.influence(self._distance.rename("Cook's distance"), labelled, ax=ax)
+        distance = pd.Series(self._cooks, self._labels, name="Cook's distance")
+        return plots.influence(distance, labelled, ax=ax)
 
     def plot_leverage(self, labelled: int = 5, ax: Axes | None = None) -> Axes:
         """Draw studentised residuals against leverage, and label the most influential rows."""
@@ -130,12 +159,13 @@ class PosteriorInfluence:
 
 
 def influence(
-    point: Draws, rows: Rows, held: list[int], bse: pd.Series, labels: pd.Index
+    point: Draws, rows: Rows, held: list[int], errors: Mapping[str, float], labels: pd.Index
 ) -> Influence:
     """Measure each row at an estimate, whose ``held`` coordinates are at a bound."""
-    survey = np.ones(len(rows)) if rows.sampling_weights is None else rows.sampling_weights
-    unit = np.average(survey, weights=rows.freq_weights)  # Sampling weights have no natural scale.
-    survey, weights = survey / unit, rows.weights / unit
+    survey, weights = 1.0, rows.repeats
+    if rows.sampling_weights is not None:  # They have no natural scale.
+        survey = rows.sampling_weights / np.average(rows.sampling_weights, weights=weights)
+        weights = weights * survey
     slopes, regression = mean_slopes(point, rows), point.regression
     reported, by_effects, penalty = np.ones(regression.size, dtype=bool), 0.0, 0.0
     if isinstance(regression, MixedRegression):
@@ -143,23 +173,24 @@ def influence(
         of_effects = effect_slopes(point, rows, regression.root(point.thetas)[0])
         slopes, by_effects, penalty = _absorb(slopes, of_effects, weights, random_parts(rows)[1])
     basis, steps = tangent(slopes, weights, held, penalty)
-    own = survey * np.vecdot(basis, basis)
+    own = survey * np.einsum("ij,ij->i", basis, basis)
     leverage = np.minimum(own + survey * by_effects, 1.0)
 
     free = np.where(leverage < 1 - 1e-9, 1 - leverage, np.nan)
-    pearson = residuals(point, rows).pearson * np.sqrt(survey)
+    outcomes = point.outcomes(rows)
+    pearson = standardize(outcomes.observed - outcomes.mean[0], outcomes.variance[0] / survey)
     pull = pearson / free
     moves = regression.jacobian(point.thetas)[0] @ steps
     moved = reported & moves.any(axis=1)
-    d_params = (basis @ moves[moved].T) * (pull * np.sqrt(survey))[:, None]
-    changes = pd.DataFrame(d_params, labels, bse.index[moved])
     return Influence(
-        pd.Series(leverage, labels, name="hat_diag"),
-        pd.Series(pearson / np.sqrt(free), labels, name="standard_resid"),
-        changes,
-        changes / bse[moved],
-        pd.Series(pull**2 * own / basis.shape[1], labels, name="cooks_d"),
-        basis.shape[1],
+        labels,
+        leverage,
+        pearson / np.sqrt(free),
+        pull**2 * own / basis.shape[1],
+        basis,
+        pull * np.sqrt(survey),
+        moves[moved],
+        dict(compress(errors.items(), moved)),
     )
 
 

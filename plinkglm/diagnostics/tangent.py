@@ -30,10 +30,10 @@ def mean_slopes(point: Draws, rows: Rows) -> Array:
     regression, theta, effects = point.regression, point.thetas, point.effects
     if effects is None:
         out = np.empty((len(rows), regression.size), order="F")
+        factor = _inverse_deviation(point, rows)
         for block in row_blocks(out):
-            expansion = regression.expand_mean(theta[0], some := rows.take(block))
-            slopes = expansion.jacobian * np.reshape(expansion.slope, (-1, 1))
-            out[block] = _per_deviation(slopes, point, some)
+            expansion = regression.expand_mean(theta[0], rows.take(block))
+            np.multiply(expansion.jacobian.T, expansion.slope * factor[block], out=out[block].T)
         return out
 
     def shifted(shift: Array) -> Draws:
@@ -57,12 +57,13 @@ def _differences(
         shifted(step).outcomes(rows).mean[0] - shifted(-step).outcomes(rows).mean[0]
         for step in _STEP * directions
     ]
-    return _per_deviation(np.column_stack(gaps) / (2 * _STEP), point, rows)
+    return (np.array(gaps) / (2 * _STEP) * _inverse_deviation(point, rows)).T
 
 
-def _per_deviation(slopes: Array, point: Draws, rows: Rows) -> Array:
-    deviation = np.sqrt(point.outcomes(rows).variance.T)
-    return np.divide(slopes, deviation, out=np.zeros_like(slopes), where=deviation > 0)
+def _inverse_deviation(point: Draws, rows: Rows) -> Array:
+    """Return one over each row's standard deviation, or 0 where its outcome is certain."""
+    deviation = np.sqrt(point.per_row(rows, lambda outcomes: outcomes.variance[0]))
+    return 1 / np.where(deviation > 0, deviation, np.inf)
 
 
 def tangent(
@@ -72,12 +73,15 @@ def tangent(
 
     A ``penalty`` is information that comes from elsewhere than these rows.
     """
-    information = slopes.T @ (weights[:, None] * slopes) + penalty
-    length = np.sqrt(np.diag(information))
+    information = penalty + np.zeros((slopes.shape[1],) * 2)
+    for block in row_blocks(slopes):
+        weighted = slopes[block].T * np.sqrt(weights[block])
+        information += weighted @ weighted.T
+    length = np.sqrt(information.diagonal())
     moves = length > _NEGLIGIBLE**0.5 * length.max()
     moves[held] = False
     scale = np.divide(1, length, out=np.zeros_like(length), where=moves)
-    values, vectors = np.linalg.eigh(information * np.outer(scale, scale))
+    values, vectors = np.linalg.eigh(information * scale * scale[:, None])
     kept = values > _NEGLIGIBLE * values[-1]
     steps = scale[:, None] * vectors[:, kept] / np.sqrt(values[kept])
-    return Tangent(slopes @ steps, steps)
+    return Tangent((steps.T @ slopes.T).T, steps)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg import lapack
 
 from plinkglm.arrays import Array
 from plinkglm.estimation.newton import Optimum
@@ -10,15 +11,21 @@ from plinkglm.estimation.profile import Profile
 from plinkglm.likelihoods.protocol import Expansion
 
 
+def information_root(hessian: Array, held: list[int]) -> Array:
+    """Return a matrix whose outer product is `covariance`, with a column per free coordinate."""
+    free = [i for i in range(len(hessian)) if i not in held]
+    root = np.zeros((len(hessian), len(free)))
+    if free:
+        factor, failed = lapack.dpotrf(-hessian.take(free, 0).take(free, 1))
+        root[free] = np.nan if failed else lapack.dtrtri(factor)[0]
+    return root
+
+
 def covariance(hessian: Array, held: list[int]) -> Array:
     """Invert the observed information, given the ``held`` coordinates. NaN if it is singular."""
-    free = np.ix_(*[[i for i in range(len(hessian)) if i not in held]] * 2)
-    cov = np.zeros_like(hessian)
-    try:
-        root = np.linalg.inv(np.linalg.cholesky(-hessian[free]))
-        cov[free] = root.T @ root
-    except np.linalg.LinAlgError:
-        cov[free] = np.nan
+    root = information_root(hessian, held)
+    cov = root @ root.T
+    cov[held] = cov[:, held] = 0.0
     return cov
 
 

@@ -14,6 +14,8 @@ from plinkglm.likelihoods.protocol import Likelihood
 _OUTCLASSED = 2.0
 #: A bound this close to the maximum is the end of a plateau, and stands for all of it.
 _PLATEAU = 1e-7
+#: After a step that promises this share of the log likelihood, one Newton step ends a climb.
+_ONE_STEP_AWAY = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,8 +47,11 @@ class Maximum:
         return bool(self.bound_side) or self.is_flat
 
 
-def warm_start(likelihood: Likelihood, start: Array) -> Array:
-    """Improve a start on a sketch of large data, where steps are nearly free."""
+def warm_start(likelihood: Likelihood, start: Array, tolerance: float = _ONE_STEP_AWAY) -> Array:
+    """Improve a start on a sketch of large data, where steps are nearly free.
+
+    Steps on all rows follow, until one promises less than ``tolerance`` of the log likelihood.
+    """
     sketch = likelihood.sketch(start)
     if sketch is None:
         return start
@@ -56,11 +61,14 @@ def warm_start(likelihood: Likelihood, start: Array) -> Array:
         return start
     # The sketch's curvature is good enough to steer by, and a gradient costs a third of a Hessian.
     best, height, theta = start, -np.inf, optimum.theta
-    for _ in range(2):
+    for _ in range(4):
         (value,), (score,) = likelihood.gradient(theta[None])
         if value <= height:
             return best
-        best, height, theta = theta, value, theta + newton_step(score, optimum.hessian, 1.0)
+        step = newton_step(score, optimum.hessian, 1.0)
+        best, height, theta = theta, value, theta + step
+        if score @ step <= tolerance * abs(value):
+            break
     return theta
 
 

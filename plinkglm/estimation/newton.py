@@ -1,7 +1,7 @@
 """Newton's method with a line search, for smooth objectives that need not be concave."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -20,6 +20,8 @@ ROUGH = 1e-10
 _ROUNDING = 1e-13
 _BACKTRACK = 0.5 ** np.arange(1.0, 5.0)
 _EXTEND = 4.0 ** np.arange(1.0, 5.0)
+#: A climb has joined a known maximum once it aims this close to it, in squared standard errors.
+_JOINED = 0.1
 
 Bounds = Mapping[int, tuple[float, float]]
 
@@ -76,6 +78,7 @@ def maximize(
     tolerance: float = EXACT,
     max_iterations: int = 300,
     to_beat: float = -np.inf,
+    known: Sequence[Optimum] = (),
 ) -> Optimum:
     """Climb from ``start`` to a local maximum.
 
@@ -85,29 +88,30 @@ def maximize(
         The range of some coordinates, by position. Equal ends fix a coordinate.
     to_beat
         Give up, unconverged, once the climb is plainly going to end below this value.
+    known
+        Give up, too, once it is plainly going to end at one of these maxima.
     """
-    lower, upper = np.full(len(start), -np.inf), np.full(len(start), np.inf)
-    for position, ends in (bounds or {}).items():
-        lower[position], upper[position] = ends
-    theta = np.minimum(np.maximum(start, lower), upper)
+    bounds = bounds or {}
+    theta = _clipped(start.astype(float), bounds)
     here = objective.derivatives(theta)
     converged, iteration, length = False, 0, 1.0
     resolution = resolution_of(objective)
-    has_walls = any(low < high for low, high in (bounds or {}).values())
     while math.isfinite(here.value) and iteration < max_iterations:
-        step = _feasible_step(here, theta, lower, upper)
-        promise, size = here.score @ step, abs(here.value)
+        step = _feasible_step(here, theta, bounds)
+        promise, size = float(here.score.dot(step)), abs(here.value)
         converged = bool(promise <= max(tolerance * size, min(resolution, 0.1) ** 3))
-        if converged and (beyond := _past_saddle(objective, theta, here, lower, upper)) is not None:
+        if converged and (beyond := _past_saddle(objective, theta, here, bounds)) is not None:
             theta, here, iteration = beyond, objective.derivatives(beyond), iteration + 1
             continue
         if converged or here.value + 20 * promise + 20 < to_beat:
             break
+        if any(_leads_to(peak, theta + step, here.value + promise / 2) for peak in known):
+            break
         iteration += 1
         # After a short step the next is likely to be short too.
-        room = _room(step, theta, lower, upper) if has_walls else np.inf
+        room = _room(step, theta, bounds)
         length = min(4 * length, 1.0, room)
-        trial = np.minimum(np.maximum(theta + length * step, lower), upper)
+        trial = _clipped(theta + length * step, bounds)
         there = objective.derivatives(trial)
         if not there.value >= here.value + 1e-4 * length * promise - _ROUNDING * size:
             if promise <= resolution:
@@ -123,7 +127,7 @@ def maximize(
         elif length == 1 and there.value - here.value > 0.9 * promise > 1e-10 * size:
             # The objective is nearly linear along a step that rounding in the Hessian cut short.
             further = theta + np.minimum(_EXTEND, room)[:, None] * step
-            values = objective.loglike(further.clip(lower, upper, out=further))
+            values = objective.loglike(_clipped(further, bounds))
             if values.max() > there.value:
                 trial = further[values.argmax()]
                 there = objective.derivatives(trial)
@@ -137,12 +141,34 @@ def maximize(
     return Optimum(theta, *here, converged, iteration)
 
 
+def _leads_to(peak: Optimum, aim: Array, height: float) -> bool:
+    """Say whether a Newton step foresees both the place and the height of a maximum."""
+    if not (peak.converged and abs(height - peak.value) < _JOINED):
+        return False
+    gap = aim - peak.theta
+    return bool(0 <= -gap.dot(peak.hessian).dot(gap) < _JOINED)
+
+
+def _clipped(thetas: Array, bounds: Bounds) -> Array:
+    """Move a vector, or each of a batch, inside the bounds, in place."""
+    for theta in thetas.reshape(-1, thetas.shape[-1]) if bounds else ():
+        for position, (lower, upper) in bounds.items():
+            theta[position] = min(max(theta[position], lower), upper)
+    return thetas
+
+
+def _without(here: Derivatives, held: list[int]) -> tuple[Array, Array, Array]:
+    """Return the positions that are not held, with their score and Hessian."""
+    free = np.array([i for i in range(len(here.score)) if i not in held], dtype=np.intp)
+    return free, here.score[free], here.hessian.take(free, 0).take(free, 1)
+
+
 def _past_saddle(
-    objective: Objective, theta: Array, here: Derivatives, lower: Array, upper: Array
+    objective: Objective, theta: Array, here: Derivatives, bounds: Bounds
 ) -> Array | None:
     """Return a higher point if ``theta`` is only stationary, as a zero variance always is."""
-    free = np.flatnonzero(lower < upper)
-    hessian = here.hessian.take(free, 0).take(free, 1)
+    fixed = [position for position, (lower, upper) in bounds.items() if lower >= upper]
+    free, _, hessian = _without(here, fixed)
     if not len(free) or not lapack.dpotrf(-hessian, lower=True)[1]:
         return None
     curvature, directions = np.linalg.eigh(hessian)
@@ -150,7 +176,7 @@ def _past_saddle(
         return None
     trials = np.tile(theta, (4, 1))
     trials[:, free] += np.outer([0.05, -0.05, 0.4, -0.4], directions[:, -1])
-    values = objective.loglike(trials.clip(lower, upper, out=trials))
+    values = objective.loglike(_clipped(trials, bounds))
     return (
         trials[values.argmax()]
         if values.max() > here.value + max(resolution_of(objective), 1e-5)
@@ -158,27 +184,32 @@ def _past_saddle(
     )
 
 
-def _feasible_step(here: Derivatives, theta: Array, lower: Array, upper: Array) -> Array:
+def _feasible_step(here: Derivatives, theta: Array, bounds: Bounds) -> Array:
     """Return the Newton step in the coordinates that no bound holds."""
-    at_lower, at_upper = theta <= lower, theta >= upper
-    radius = 4 + 2 * np.abs(theta).max()
-    if not (at_lower | at_upper).any():
+    values = theta.tolist()
+    radius = 4 + 2 * max(map(abs, values))
+    # Each coordinate that is on a bound, with the direction that leads out.
+    walls = [(i, -1) for i, (lower, _) in bounds.items() if values[i] <= lower]
+    walls += [(i, 1) for i, (_, upper) in bounds.items() if values[i] >= upper]
+    if not walls:
         return newton_step(here.score, here.hessian, radius)
-    held = (at_lower & (here.score <= 0)) | (at_upper & (here.score >= 0))
+    held = [i for i, outwards in walls if outwards * here.score[i] >= 0]
     while True:
-        step, (free,) = np.zeros(len(theta)), (~held).nonzero()
-        step[free] = newton_step(here.score[free], here.hessian.take(free, 0).take(free, 1), radius)
-        blocked = (at_lower & (step < 0)) | (at_upper & (step > 0))
-        if not blocked.any():
+        step, (free, score, hessian) = np.zeros(len(theta)), _without(here, held)
+        step[free] = newton_step(score, hessian, radius)
+        if not (blocked := [i for i, outwards in walls if outwards * step[i] > 0]):
             return step
-        held |= blocked
+        held += blocked
 
 
-def _room(step: Array, theta: Array, lower: Array, upper: Array) -> float:
+def _room(step: Array, theta: Array, bounds: Bounds) -> float:
     """Return the multiple of ``step`` that just reaches the first bound."""
-    moving = step != 0
-    gap = np.where(step > 0, upper, lower)[moving] - theta[moving]
-    return float((gap / step[moving]).min(initial=np.inf)) * (1 + 1e-12)
+    multiples = [
+        ((upper if step[i] > 0 else lower) - theta[i]) / step[i]
+        for i, (lower, upper) in bounds.items()
+        if step[i]
+    ]
+    return float(min(multiples, default=np.inf)) * (1 + 1e-12)
 
 
 def _backtrack(

@@ -102,7 +102,7 @@ class Profile:
     ) -> Optimum:
         """Maximise at one alpha from a given start."""
         fixed = {self.index: (log_alpha, log_alpha)}
-        limits = {"tolerance": tolerance, "to_beat": to_beat}
+        limits: dict = {"tolerance": tolerance, "to_beat": to_beat}
         # Among the cusps of a heavy-tailed link, a climb that is still going is only crawling.
         steps = 300 if self.landscape.unimodal or tolerance < ROUGH else 50
         return self.add(maximize(self.landscape, start, fixed, max_iterations=steps, **limits))

@@ -38,13 +38,15 @@ def escape(landscape: Landscape, optimum: Optimum, bounds: Bounds | None = None)
             climb = maximize(trimmed, optimum.theta, bounds, tolerance=1e-3, max_iterations=5)
             starts.append(climb.theta)
         # On many rows, trimming a few seldom moves the start at all.
-        distinct = {start.tobytes(): start for start in starts}.values()
-        rivals = [
-            maximize(landscape, start, bounds, tolerance=1e-7, max_iterations=30)
-            for start in distinct
-            if np.isfinite(start).all()
-        ]
-        best = max(rivals, key=lambda rival: rival.value, default=optimum)
+        distinct = {start.tobytes(): start for start in starts}
+        if optimum.converged:
+            distinct.pop(optimum.theta.tobytes(), None)
+        found = [optimum]
+        for start in distinct.values():
+            if np.isfinite(start).all():
+                limits: dict = {"tolerance": 1e-7, "max_iterations": 30, "known": found}
+                found.append(maximize(landscape, start, bounds, **limits))
+        best = max(found, key=lambda rival: rival.value)
         if best.value <= optimum.value + max(GAIN, resolution_of(landscape)):
             break
         optimum = maximize(landscape, best.theta, bounds, tolerance=ROUGH, max_iterations=30)

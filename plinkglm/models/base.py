@@ -19,6 +19,7 @@ from plinkglm.bayes.sampler import sample_posterior
 from plinkglm.bayes.terms import LogPrior
 from plinkglm.design import Inputs, NewRows
 from plinkglm.design.schema import Schema
+from plinkglm.estimation.maximum import find_maximum
 from plinkglm.estimation.quantities import Quantity, differenced, mean_of
 from plinkglm.exceptions import IdentificationError, InputError, warn
 from plinkglm.likelihoods.protocol import Likelihood, Regression
@@ -88,6 +89,11 @@ class Model(Pickled, LikelihoodModel, ABC):
         """The likelihood of the training rows. A loaded model prepares it when first asked."""
         return self._likelihood_in(self.regression, self.inputs.rows)
 
+    @cached_property
+    def _param_index(self) -> pd.Index:
+        """`param_names` as labels, which take pandas far longer to build than to copy."""
+        return pd.Index(self.param_names)
+
     @classmethod
     def _from_inputs(cls, inputs: Inputs, **options: Any) -> Self:
         model = cls.__new__(cls)
@@ -114,6 +120,10 @@ class Model(Pickled, LikelihoodModel, ABC):
     @abstractmethod
     def _null_likelihood(self) -> Likelihood:
         """Return the likelihood with an intercept and any offset, and nothing else."""
+
+    def _null_loglike(self) -> float:
+        null = self._null_likelihood()
+        return float(find_maximum(null, null.start(), (0.0, 0.0)).optimum.value)
 
     @abstractmethod
     def _estimate(self, *args: Any, **recipe: Any) -> Any:

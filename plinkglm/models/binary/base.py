@@ -19,6 +19,7 @@ from plinkglm.estimation.separation import proves_overlap, separating_columns
 from plinkglm.exceptions import IdentificationError, InputError, PerfectSeparationError
 from plinkglm.likelihoods.anchor import representable_alphas
 from plinkglm.likelihoods.binary import BinaryLikelihood
+from plinkglm.likelihoods.outcomes import BinomialOutcomes
 from plinkglm.likelihoods.patterns import count_patterns
 from plinkglm.links import PowerLink
 from plinkglm.models.base import Model, reported
@@ -70,6 +71,16 @@ class BinaryModel(Model):
             rows, exog=np.ones((len(rows), 1)), exog_scale=None, exog_re=None, groups=None
         )
         return BinaryLikelihood.build(self.link.family, self.link.alpha or 1.0, rows)
+
+    def _null_loglike(self) -> float:
+        rows = self.inputs.rows
+        if rows.offset is not None:
+            return super()._null_loglike()
+        # Under any link, an intercept alone gives every row the overall rate.
+        totals = np.array([counts.sum() for counts in rows.weighted_outcomes])
+        return float(
+            rows.weights @ BinomialOutcomes(rows, *np.log(totals / totals.sum())).loglike()
+        )
 
     def fit(
         self,
@@ -168,8 +179,8 @@ class BinaryModel(Model):
 
     def _maximize(self, logit: Optimum, bounds: tuple[float, float]) -> Maximum:
         """Search for the maximum, given the plain logit's, which is close for any link."""
-        starts = np.tile(self.likelihood.start(), (2, 1))
-        starts[0, : len(logit.theta)] = logit.theta
+        starts = np.array([self.likelihood.start()] * 3)
+        starts[:2, : len(logit.theta)] = logit.theta, logit.theta / 2
         # One outlier, which the logit takes in its stride, can be impossible under thin tails.
         values = self.likelihood.loglike(starts)
         if not np.isfinite(values.max()):
@@ -205,9 +216,11 @@ class BinaryModel(Model):
             logit.events.features[: len(whitening)],
             logit.nonevents.features[: len(whitening)],
         )
-        start = warm_start(logit, logit.start())
-        if self.link.name != "logit":
+        if self.link.name == "logit":
+            start = warm_start(logit, logit.start())
+        else:
             # Other links need only a start and the proof, which a loose fit mostly gives.
+            start = warm_start(logit, logit.start(), _LOOSE)
             loose = maximize(logit, start, tolerance=_LOOSE, max_iterations=25)
             if proves_overlap(loose, *designs):
                 return replace(loose, theta=loose.theta + newton_step(loose.score, loose.hessian))

@@ -7,11 +7,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from plinkglm.arguments import check_choice
 from plinkglm.arrays import Array
-from plinkglm.estimation.maximum import find_maximum
 from plinkglm.exceptions import InputError
 from plinkglm.models.inference.nesting import added_variances, restrictions
 
@@ -41,14 +40,14 @@ class LikelihoodRatioTest(NamedTuple):
         mean, df = design_effects.mean(), len(design_effects)
         statistic = max(2 * float(larger - smaller), 0.0) / mean
         unevenness = np.mean((design_effects / mean) ** 2)
-        pvalue = stats.chi2.sf(statistic / unevenness, df / unevenness)
+        pvalue = special.chdtrc(df / unevenness, statistic / unevenness)
         return cls(float(statistic), float(pvalue), df)
 
     def _at_zero_variance(self) -> LikelihoodRatioTest:
         """Allow for a variance on the edge of its range: half the time it costs no freedom."""
         if self.statistic < 1e-6:
             return self._replace(statistic=0.0, pvalue=1.0)
-        fewer = stats.chi2.sf(self.statistic, self.df - 1) if self.df > 1 else 0.0
+        fewer = special.chdtrc(self.df - 1, self.statistic) if self.df > 1 else 0.0
         return self._replace(pvalue=(self.pvalue + float(fewer)) / 2)
 
 
@@ -144,8 +143,7 @@ class RatioTests:
 
         An estimated alpha is 1 there, and a dispersion is constant.
         """
-        null = self.model._null_likelihood()
-        return float(find_maximum(null, null.start(), (0.0, 0.0)).optimum.value)
+        return self.model._null_loglike()
 
     @property
     def llr(self) -> float:

@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 from plinkglm.arguments import check_level
 from plinkglm.arrays import Array
-from plinkglm.estimation.inference import covariance, delta_interval, profile_interval
+from plinkglm.estimation.inference import (
+    covariance,
+    delta_interval,
+    information_root,
+    profile_interval,
+)
 from plinkglm.estimation.maximum import Maximum
 from plinkglm.estimation.newton import Optimum
 from plinkglm.estimation.profile import Profile
 from plinkglm.estimation.quantities import Estimate, Quantity
-from plinkglm.estimation.sandwich import Dependence, covariance_root, sandwich_root
+from plinkglm.estimation.sandwich import Dependence, sandwich_root
 from plinkglm.models.inference.covariance import Robust, sample_root
 from plinkglm.models.inference.hypotheses import WaldTests
 from plinkglm.models.inference.ratios import RatioTests
@@ -24,6 +29,18 @@ from plinkglm.models.saving.removal import FrozenProfile
 
 #: A standard error of log alpha over which predictions are still close to linear in it.
 _KNOWN_WELL = 0.2
+
+
+class _Reference(NamedTuple):
+    """Student's t, or the normal if ``df`` is None. SciPy's own objects take far longer to call."""
+
+    df: float | None
+
+    def sf(self, statistic: Array) -> Array:
+        return special.ndtr(-statistic) if self.df is None else special.stdtr(self.df, -statistic)
+
+    def isf(self, tail: float) -> float:
+        return -(special.ndtri(tail) if self.df is None else special.stdtrit(self.df, tail))
 
 
 class Uncertainty(WaldTests, RatioTests, Pictures):
@@ -64,15 +81,16 @@ class Uncertainty(WaldTests, RatioTests, Pictures):
         return float(self._reference.isf(alpha / 2))
 
     @property
-    def _reference(self) -> Any:
-        return stats.t(self.df_resid_inference) if self.use_t else stats.norm
+    def _reference(self) -> _Reference:
+        return _Reference(self.df_resid_inference if self.use_t else None)
 
     @cached_property
     def _root(self) -> Array:
         if self._replicates is not None:
             root = sample_root(np.nan_to_num(self._replicates))
         else:
-            own = covariance_root(self._cov_theta) if self._robust is None else self._robust.root
+            hessian, robust = self._maximum.optimum.hessian, self._robust
+            own = information_root(hessian, self._held) if robust is None else robust.root
             root = self.model.regression.jacobian(self._thetas)[0] @ own
         root[self._without_error] = np.nan
         return root
@@ -82,30 +100,42 @@ class Uncertainty(WaldTests, RatioTests, Pictures):
         return self._root @ self._root.T
 
     @property
+    def _errors(self) -> Array:
+        return np.sqrt(self._cov.diagonal())
+
+    @property
+    def _statistics(self) -> Array:
+        with np.errstate(all="ignore"):
+            return np.asarray(self.params) / self._errors
+
+    @property
     def bse(self) -> Any:
-        return self._label(np.sqrt(np.diag(self._cov)))
+        return self._label(self._errors)
 
     @property
     def tvalues(self) -> Any:
-        return self.params / self.bse
+        return self._label(self._statistics)
 
     @property
     def pvalues(self) -> Any:
-        return self._label(2 * self._reference.sf(np.abs(self.tvalues)))
+        return self._label(2 * self._reference.sf(np.abs(self._statistics)))
 
     def conf_int(self, alpha: float = 0.05) -> Any:
         """Return the ``1 - alpha`` interval of each parameter, as two columns.
 
         They are Wald intervals or, after a bootstrap, percentiles.
         """
+        return self._label(self._limits(alpha))
+
+    def _limits(self, alpha: float) -> Array:
         check_level(alpha)
         if self._replicates is not None:
-            return self._label(_percentiles(self._replicates, alpha).T)
-        return self._label(self._intervals(alpha))
+            return _percentiles(self._replicates, alpha).T
+        return self._intervals(alpha)
 
     def _intervals(self, alpha: float) -> Array:
-        margin = self._critical(alpha) * np.asarray(self.bse)
-        return np.column_stack([self.params - margin, self.params + margin])
+        z = self._critical(alpha)
+        return np.asarray(self.params)[:, None] + self._errors[:, None] * [-z, z]
 
     def _infer(self, quantity: Quantity, alpha: float) -> Estimate:
         if (draws := self._bootstrapped(quantity)) is not None:

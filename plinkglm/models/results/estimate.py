@@ -246,8 +246,9 @@ class Results(Uncertainty, LikelihoodModelResults):
 
         They allow for an estimated alpha, unless it is at a bound.
         """
-        inputs, bse = self.model.inputs, pd.Series(self.bse, self.model.param_names)
-        return influence(self._draws, inputs.rows, self._held, bse, inputs.index)
+        inputs = self.model.inputs
+        errors = dict(zip(self.model.param_names, self._errors, strict=True))
+        return influence(self._draws, inputs.rows, self._held, errors, inputs.index)
 
     def refine(self, *args: Any, **kwargs: Any) -> Posterior:
         """Sample the posterior of the same model. This is ``model.fit_bayes(...)``."""
@@ -261,10 +262,11 @@ class Results(Uncertainty, LikelihoodModelResults):
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return each parameter's estimate, standard error, z, p-value and interval."""
-        columns = [self.params, self.bse, self.tvalues, self.pvalues, self.conf_int(alpha)]
+        columns = [self.params, self._errors, self._statistics, self.pvalues, self._limits(alpha)]
         z = "t" if self.use_t else "z"
         names = ["coef", "std err", z, f"P>|{z}|", *interval_headings(alpha)]
-        return pd.DataFrame(np.column_stack(columns), self.model.param_names, names)
+        table = np.column_stack([np.asarray(column) for column in columns])
+        return pd.DataFrame(table, self.model._param_index.copy(), names)
 
     def summary(
         self,
@@ -280,8 +282,7 @@ class Results(Uncertainty, LikelihoodModelResults):
         just of the coefficients) and of the table.
         """
         title, facts, names = self._captions(yname, xname, title)
-        sections = [Section(s.title, s.frame.rename(index=names)) for s in self._sections(alpha)]
-        return Summary(title, facts, sections, self._notes())
+        return Summary(title, facts, self._sections(alpha), self._notes(), names)
 
     def summary2(
         self,
@@ -330,10 +331,7 @@ class Results(Uncertainty, LikelihoodModelResults):
 
     def _sections(self, alpha: float) -> list[Section]:
         """Return the tables of the summary."""
-        table = self.summary_frame(alpha)
-        for name in table.columns[2:4]:
-            table[name] = ["" if np.isnan(value) else f"{value:.3f}" for value in table[name]]
-        return self.model._parameter_sections(table)
+        return self.model._parameter_sections(self.summary_frame(alpha))
 
     def _doubts(self) -> list[tuple[str, type[Warning]]]:
         """Return what a user must know of this fit, for its warnings and its summary."""

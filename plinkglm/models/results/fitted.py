@@ -72,9 +72,10 @@ class Fitted(Saved, ABC):
         """Name the parameters along the first axis, unless the model came from bare arrays."""
         if not self.model.inputs.schema.pandas:
             return values
-        if values.ndim == 1:
-            return pd.Series(values, self.model.param_names)
-        return pd.DataFrame(values, self.model.param_names, columns)
+        index = self.model._param_index.copy()
+        return (
+            pd.Series(values, index) if values.ndim == 1 else pd.DataFrame(values, index, columns)
+        )
 
     def _row_blocks(self, rows: Rows) -> list[slice]:
         """Cut rows so that no draws-by-rows matrix grows with the data."""

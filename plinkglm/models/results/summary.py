@@ -1,12 +1,13 @@
 """A summary as plain content, and its rendering as text, HTML and LaTeX."""
 
 import html
+import math
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cached_property
 from itertools import zip_longest
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 from statsmodels.iolib import summary as sm_summary
 from statsmodels.iolib.table import SimpleTable
@@ -14,6 +15,8 @@ from statsmodels.iolib.table import SimpleTable
 Fact = tuple[str, str]
 
 _WIDTH = 78
+#: The headings of test statistics and p-values, which always have three decimals.
+_TESTS = {"z", "t", "P>|z|", "P>|t|"}
 _LATEX = str.maketrans(
     {character: "\\" + character for character in "#$%&_{}"}
     | {
@@ -40,7 +43,7 @@ class Section(NamedTuple):
 
 def number(value: float) -> str:
     """Format a figure with four decimals, unless that would hide its size. NaN is a blank."""
-    if np.isnan(value):
+    if math.isnan(value):
         return ""
     if value != 0 and not 0.005 <= abs(value) < 1e6:
         return f"{value:.3g}"
@@ -69,17 +72,25 @@ class Summary(sm_summary.Summary):
     """The summary of a fit. Print it, or call ``as_html``, ``as_latex`` or ``as_csv``."""
 
     def __init__(
-        self, title: str, facts: Sequence[Fact], sections: Sequence[Section], notes: Sequence[str]
+        self,
+        title: str,
+        facts: Sequence[Fact],
+        sections: Sequence[Section],
+        notes: Sequence[str],
+        renamed: Mapping[str, str] | None = None,
     ) -> None:
-        super().__init__()
         self.title, self.notes = title, list(notes)
         self._facts = in_two_columns(facts)
-        self._grids = [_grid(section) for section in sections]
-        self.tables = [SimpleTable(self._facts, title=title)] + [
+        self._grids = [_grid(section, renamed or {}) for section in sections]
+        self.extra_txt = "\n".join(self.notes) or None
+
+    @cached_property
+    def tables(self) -> list[SimpleTable]:
+        """The facts and each section, as statsmodels' tables."""
+        return [SimpleTable(self._facts, title=self.title)] + [
             SimpleTable([row[1:] for row in body], head[1:], [row[0] for row in body])
             for head, *body in self._grids
         ]
-        self.extra_txt = "\n".join(self.notes) or None
 
     def __repr__(self) -> str:
         return self.as_text()
@@ -99,7 +110,8 @@ class Summary(sm_summary.Summary):
             gap = min((total - stub - sum(columns)) // len(columns), 6)
             stub = total - sum(columns) - gap * len(columns)
             head, *body = (
-                name.ljust(stub) + "".join(map(str.rjust, cells, np.add(columns, gap)))
+                name.ljust(stub)
+                + "".join(map(str.rjust, cells, (width + gap for width in columns)))
                 for name, *cells in grid
             )
             lines += ["=" * total, head, "-" * total, *(line.rstrip() for line in body)]
@@ -147,10 +159,17 @@ class Summary(sm_summary.Summary):
         """Leave notebooks to the HTML, since they cannot typeset a table."""
 
 
-def _grid(section: Section) -> list[list[str]]:
+def _grid(section: Section, renamed: Mapping[str, str]) -> list[list[str]]:
     """Return a section's header and rows as text."""
-    head = [section.title, *map(str, section.frame.columns)]
-    return [head] + [
-        [str(name), *(cell if isinstance(cell, str) else number(cell) for cell in cells)]
-        for name, *cells in section.frame.itertuples()
+    frame = section.frame
+    headings = [str(heading) for heading in frame.columns.tolist()]
+    rows = zip(frame.index.tolist(), frame.to_numpy(dtype=object).tolist(), strict=True)
+    return [[section.title, *headings]] + [
+        [str(renamed.get(name, name)), *map(_cell, headings, cells)] for name, cells in rows
     ]
+
+
+def _cell(heading: str, value: str | float) -> str:
+    if isinstance(value, str):
+        return value
+    return f"{value:.3f}" if heading in _TESTS and not math.isnan(value) else number(value)

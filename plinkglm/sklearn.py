@@ -116,12 +116,13 @@ class PowerLinkClassifier(ClassifierMixin, BaseEstimator):
         link = get_link(self.link, self.alpha)
         X, y = validate_data(self, X, y, dtype=float)
         check_classification_targets(y)
-        classes, events = np.unique(y, return_inverse=True)
+        classes = np.unique(y)
         if len(classes) > 2:
             raise InputError(
                 f"Only binary classification is supported. y has {len(classes)} classes: merge "
                 "some, or wrap this classifier in OneVsRestClassifier."
             )
+        events = y != classes[0]
         weights = None if sample_weight is None else _check_sample_weight(sample_weight, X)
         if weights is not None and (weights.min() < 0 or not weights.any()):
             raise InputError(
@@ -134,7 +135,9 @@ class PowerLinkClassifier(ClassifierMixin, BaseEstimator):
                 "classifier needs two. In cross-validation, use stratified folds."
             )
         design = pd.DataFrame(self._design(X), columns=self._names(), copy=False)
-        self.result_ = self._estimate(PowerLinkGLM(events, design, link, freq_weights=weights))
+        self.result_ = self._estimate(
+            PowerLinkGLM(events.astype(float), design, link, freq_weights=weights)
+        )
         self.classes_ = classes
         params, first = np.asarray(self.result_.params), int(self.fit_intercept)
         self.coef_ = params[None, first : design.shape[1]]

@@ -56,11 +56,9 @@ def clean(values: Any, name: str) -> Column:
         return _categories(categorical.codes, dtype.categories.tolist(), ordered=dtype.ordered)
     if dtype.kind in "biuf":
         plain = np.dtype({"b": bool, "f": float}.get(dtype.kind, np.int64))
-        if dtype.kind == "f":
-            array = np.asarray(values, dtype=float)
-            return Column(array, _if_any(np.isnan(array)))
-        if isinstance(dtype, np.dtype):
-            return Column(np.asarray(values, dtype=plain), None)
+        if dtype.kind == "f" or isinstance(dtype, np.dtype):
+            array = np.asarray(getattr(values, "values", values), dtype=plain)
+            return Column(array, _if_any(np.isnan(array)) if dtype.kind == "f" else None)
         missing = _if_any(np.asarray(values.isna()))
         return Column(values.to_numpy(dtype=plain, na_value=plain.type(0)), missing)
     if dtype.kind == "c":

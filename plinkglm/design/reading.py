@@ -195,8 +195,10 @@ def read_arrays(
         raise InputError(f"endog has {len(outcome):,} rows, but exog has {len(blocks['exog']):,}.")
     if isinstance(exog, pd.DataFrame):
         table = Table(exog)
+    elif labelled:
+        table = Table.of_columns({}, labelled[0].index, labelled=True)
     else:
-        table = Table({}, labelled[0].index) if labelled else Table.of_length(len(outcome))
+        table = Table.of_length(len(outcome))
 
     mask = RowMask(
         table,
@@ -333,7 +335,7 @@ def _matrix_spec(block: Any, matrix: Array, argument: str) -> DesignSpec:
     """Name a matrix's columns as statsmodels does, and find its intercept."""
     if not matrix.shape[1]:
         raise InputError(f"{argument} has no columns. For an intercept, pass a column of ones.")
-    candidates = np.flatnonzero((matrix[:256] == 1).all(axis=0)).tolist()
+    candidates = (matrix[:32] == 1).all(axis=0).nonzero()[0].tolist()
     intercept = next((place for place in candidates if (matrix[:, place] == 1).all()), None)
     if isinstance(block, pd.DataFrame) and not isinstance(block.columns, pd.RangeIndex):
         return DesignSpec.of_columns([str(name) for name in block.columns], intercept)

@@ -5,9 +5,9 @@ from __future__ import annotations
 import difflib
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from os import PathLike
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -57,21 +57,29 @@ class Table:
                 f"data must be a DataFrame or a dict of columns, not {type(data).__name__}."
                 + " Read a file first, as with pd.read_csv." * isinstance(data, str | PathLike)
             )
-        self.data = data
-        self.all_labels: pd.Index = data.index if index is None else index
+        self._hold(data, list(data.columns), data.index if index is None else index)
+
+    def _hold(self, data: Any, names: Iterable[Any], labels: pd.Index) -> None:
+        self.data, self.all_labels = data, labels
         #: The positions of the rows in use; None is all of them.
         self.rows: Array | None = None
         self._names: dict[str, list[Any]] = {}
-        for name in list(data.columns):
+        for name in names:
             self._names.setdefault(_key(name), []).append(name)
         self._cleaned: dict[str, Column] = {}
 
     @classmethod
-    def of_length(cls, length: int) -> Table:
-        """Return rows that have no columns and no labels, as arrays do."""
-        table = cls(pd.DataFrame(np.empty((length, 0)), copy=False))
-        table.labelled = False
+    def of_columns(cls, columns: Mapping[str, Any], labels: pd.Index, labelled: bool) -> Self:
+        """Return a table of the package's own vectors, which need no DataFrame to line them up."""
+        table = object.__new__(cls)
+        table.labelled = labelled
+        table._hold(columns, columns, labels)
         return table
+
+    @classmethod
+    def of_length(cls, length: int) -> Self:
+        """Return rows that have no columns and no labels, as arrays do."""
+        return cls.of_columns({}, pd.RangeIndex(length), labelled=False)
 
     def __len__(self) -> int:
         return len(self.all_labels if self.rows is None else self.rows)
@@ -236,7 +244,7 @@ def as_block(value: Any, argument: str) -> Any:
     if is_polars(value):
         return pd.DataFrame({name: _vector(value[name], name) for name in value.columns})
     if isinstance(value, pd.Series | pd.DataFrame):
-        return pd.DataFrame(value)
+        return value.to_frame() if isinstance(value, pd.Series) else value
     if hasattr(value, "toarray"):
         raise InputError(f"{argument} is a sparse matrix. Pass {argument}.toarray().")
     array = _array(value, argument)

@@ -6,8 +6,8 @@ another. With ``p0`` the event rate, ``q = Q(p0)`` and ``s = p0 (1 - p0) / f(q)`
 logit. In terms of ``t`` the likelihood changes slowly with alpha.
 """
 
-from functools import lru_cache
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -18,7 +18,8 @@ from plinkglm.distributions.power import PowerFamily
 _REPRESENTABLE = 1e8
 
 
-class Anchor(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Anchor:
     """Functions of ``log alpha``. Each is ``(3, m)``: the value and its two derivatives.
 
     The baseline's argument is ``z = location + unit * t + stretch * offset``, which is also
@@ -30,12 +31,12 @@ class Anchor(NamedTuple):
     shift: Array
     stretch: Array
 
-    @property
+    @cached_property
     def q(self) -> Array:
         """`location` on the scale of the linear predictor."""
         return _quotient(self.location - self.shift, self.stretch)
 
-    @property
+    @cached_property
     def s(self) -> Array:
         """`unit` on the scale of the linear predictor."""
         return _quotient(self.unit, self.stretch)

@@ -89,6 +89,12 @@ class BinaryRegression(Regression):
             return thetas[:, self.profiled]
         return np.full(len(thetas), np.log(self.fixed_alpha))
 
+    def shape_at(self, theta: Array) -> tuple[float, Anchor]:
+        """Return the alpha of one vector, and its anchor."""
+        if self.fixed_alpha is not None:
+            return self.fixed_alpha, self._fixed
+        return np.exp(self.log_alpha(theta[None]))[0], self.anchor(theta[None])
+
     def anchor(self, thetas: Array) -> Anchor:
         """Return the anchor at each vector's alpha, or a single one that serves them all."""
         return self._anchor(self.log_alpha(thetas)) if self.fixed_alpha is None else self._fixed
@@ -106,7 +112,7 @@ class BinaryRegression(Regression):
             return anchor_at(*where, float(log_alpha[0]))
         return anchor(*where, log_alpha)
 
-    @property
+    @cached_property
     def n_features(self) -> int:
         """The number of features of a row."""
         extra = (self.whitening.constant is None) + (self.offset_center is not None)
@@ -114,13 +120,15 @@ class BinaryRegression(Regression):
 
     def features(self, rows: Rows) -> Array:
         """Return the whitened design, then a constant if it has none, then any offset: (d, n)."""
-        parts = [self.whitening.apply(rows.exog)]
-        if self.whitening.constant is None:
-            parts.append(np.ones((1, len(rows))))
+        whitened, others = self.whitening.apply(rows.exog), self._other_features(rows)
+        return np.vstack([whitened, *others]) if others else whitened
+
+    def _other_features(self, rows: Rows) -> list[Array]:
+        others = [np.ones(len(rows))] if self.whitening.constant is None else []
         if self.offset_center is not None:
             offset = np.zeros(len(rows)) if rows.offset is None else rows.offset
-            parts.append(offset[None] - self.offset_center)
-        return np.vstack(parts) if len(parts) > 1 else parts[0]
+            others.append(offset - self.offset_center)
+        return others
 
     def loadings(self, thetas: Array, anchor: Anchor, order: int = 0) -> Array:
         """Return the coefficients of the features in ``z``, ``(m, d)``.
@@ -142,7 +150,11 @@ class BinaryRegression(Regression):
     @np.errstate(all="ignore")
     def argument(self, thetas: Array, rows: Rows) -> Array:
         """Return the baseline's argument ``z``, ``(m, n)``."""
-        return self.combine(self.loadings(thetas, self.anchor(thetas)), self.features(rows))
+        loadings, width = self.loadings(thetas, self.anchor(thetas)), len(self.whitening)
+        z = self.whitening.combine(loadings[:, :width], rows.exog)
+        if others := self._other_features(rows):
+            z += loadings[:, width:] @ np.array(others)
+        return z
 
     def argument_jacobian(self, theta: Array, rows: Rows) -> tuple[Array, Array]:
         """Return ``z`` ``(n,)`` and its derivatives in ``theta`` ``(n, k)``."""
@@ -199,7 +211,9 @@ class BinaryRegression(Regression):
         return slopes @ self.whitening.matrix.T + level[:, None] * self.whitening.ones
 
     def to_params(self, thetas: Array) -> Array:
-        return np.hstack([self._coefficients(thetas), thetas[:, len(self.whitening) :]])
+        params = thetas.astype(float)
+        params[:, : len(self.whitening)] = self._coefficients(thetas)
+        return params
 
     @np.errstate(all="ignore")
     def from_params(self, params: Array) -> Array:
@@ -212,7 +226,7 @@ class BinaryRegression(Regression):
     @np.errstate(all="ignore")
     def jacobian(self, thetas: Array) -> Array:
         width = len(self.whitening)
-        out = np.tile(np.eye(self.size), (len(thetas), 1, 1))
+        out = np.eye(self.size)[None].repeat(len(thetas), axis=0)
         out[:, :width, :width] = self.anchor(thetas).s[0, :, None, None] * self.whitening.matrix
         if self.profiled is not None:
             out[:, :width, self.profiled] = self._coefficients(thetas, 1)

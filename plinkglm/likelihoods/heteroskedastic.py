@@ -86,7 +86,7 @@ class HeteroskedasticRegression(BinaryRegression):
         """Return ``mean(z) @ gamma`` for each vector."""
         return thetas @ self.origin
 
-    @property
+    @cached_property
     def n_features(self) -> int:
         return self.plain.n_features + len(self.scaling)
 
@@ -116,6 +116,10 @@ class HeteroskedasticRegression(BinaryRegression):
 
     def combine(self, loadings: Array, features: Array) -> Array:
         return self.factors(loadings, features)[0] + loadings[..., -1:]
+
+    @np.errstate(all="ignore")
+    def argument(self, thetas: Array, rows: Rows) -> Array:
+        return self.combine(self.loadings(thetas, self.anchor(thetas)), self.features(rows))
 
     def tangents(self, loadings: Array, features: Array) -> tuple[Array, Array]:
         """Return the argument for one vector, and its derivatives in the loadings, ``(d, n)``."""

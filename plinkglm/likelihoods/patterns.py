@@ -9,6 +9,12 @@ from plinkglm.likelihoods.whitening import row_blocks
 
 #: Larger data are merged only if a sample of this size shows that it pays.
 _SAMPLE = 16_384
+#: The constants of SplitMix64's finaliser, since round numbers differ only in a few high bits.
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_MIXING = tuple(
+    (np.uint64(shift), np.uint64(factor))
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB))
+)
 
 
 def pattern_keys(rows: Rows) -> Array:
@@ -16,21 +22,35 @@ def pattern_keys(rows: Rows) -> Array:
     parts = [rows.exog, rows.offset, rows.exog_scale, rows.exog_re, rows.groups]
     keys = np.empty(len(rows), dtype=np.uint64)
     for block in row_blocks(rows.exog):
-        values = np.column_stack([part[block] for part in parts if part is not None])
-        bits = (values + 0.0).view(np.uint64)  # Adding zero turns -0.0 into 0.0.
-        bits += np.arange(1, bits.shape[1] + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-        # The SplitMix64 finaliser: round numbers differ only in a few high bits.
-        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-            bits ^= bits >> np.uint64(shift)
-            bits *= np.uint64(factor)
-        keys[block] = bits.sum(axis=1)
+        # Column by column, so that every loop is a long one.
+        values = np.vstack([part[block].T for part in parts if part is not None], dtype=float)
+        bits = np.add(values, 0.0, order="C").view(np.uint64)  # That turns -0.0 into 0.0.
+        bits += np.arange(1, len(bits) + 1, dtype=np.uint64)[:, None] * _GOLDEN
+        for shift, factor in _MIXING:
+            bits ^= bits >> shift
+            bits *= factor
+        bits ^= bits >> np.uint64(31)
+        keys[block] = bits.sum(axis=0)
     return keys
+
+
+def _sorted_patterns(rows: Rows) -> tuple[Array, Array]:
+    """Return the order that sorts the rows by key, and where in it each pattern starts."""
+    keys = pattern_keys(rows)
+    order = keys.argsort()
+    keys, is_first = keys[order], np.ones(len(keys), dtype=bool)
+    np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
+    return order, is_first.nonzero()[0]
+
+
+def _count(rows: Rows) -> int:
+    return len(_sorted_patterns(rows)[1])
 
 
 def count_patterns(rows: Rows, enough: int) -> int:
     """Count the distinct rows, stopping early once there are more than ``enough``."""
-    count = len(np.unique(pattern_keys(rows.take(slice(4 * enough)))))
-    return count if count > enough else len(np.unique(pattern_keys(rows)))
+    count = _count(rows.take(slice(4 * enough)))
+    return count if count > enough else _count(rows)
 
 
 def merge_binary_rows(rows: Rows) -> Rows:
@@ -41,9 +61,9 @@ def merge_binary_rows(rows: Rows) -> Rows:
     """
     if len(rows) > _SAMPLE:
         sample = np.random.default_rng(0).choice(len(rows), _SAMPLE // 2, replace=False)
-        if len(np.unique(pattern_keys(rows.take(sample)))) > 0.97 * len(sample):
+        if _count(rows.take(sample)) > 0.97 * len(sample):
             return rows
-    _, first, pattern = np.unique(pattern_keys(rows), return_index=True, return_inverse=True)
-    events, nonevents = (np.bincount(pattern, counts) for counts in rows.weighted_outcomes)
-    merged, trials = rows.take(first), events + nonevents
-    return replace(merged, endog=events, trials=trials, freq_weights=None, sampling_weights=None)
+    order, starts = _sorted_patterns(rows)
+    events, nonevents = (np.add.reduceat(each[order], starts) for each in rows.weighted_outcomes)
+    merged = replace(rows, endog=None, trials=None, freq_weights=None, sampling_weights=None)
+    return replace(merged.take(order[starts]), endog=events, trials=events + nonevents)

@@ -42,19 +42,18 @@ class Whitening:
     def fit(cls, design: Array, weights: Array) -> Whitening:
         """Find the whitening from weighted moments, with the total weight as divisor."""
         weights = weights / weights.sum()
-        mean, covariance = _moments(design, weights)
-        scale = np.sqrt(np.diag(covariance))
+        mean, covariance, is_binary = _moments(design, weights)
+        scale = np.sqrt(covariance.diagonal())
         flat = scale <= 4 * _EPS * np.abs(mean)
         scale[flat] = 1.0
-        covariance[flat], covariance[:, flat] = 0.0, 0.0
+        covariance *= ~(flat | flat[:, None])
         ones = np.zeros(len(mean))
-        if (flat & (mean != 0)).any():
-            first = np.argmax(flat & (mean != 0))
-            ones[first] = 1 / mean[first]
+        if constants := (flat & (mean != 0)).nonzero()[0].tolist():
+            ones[constants[0]] = 1 / mean[constants[0]]
         else:
             _, redundant = _inverse_root(design, weights, mean, scale, covariance, None)
             ones = _combination_of_ones(redundant, mean / scale) / scale
-        constant = int(np.argmax(ones != 0)) if ones.any() else None
+        constant = next(iter(ones.nonzero()[0].tolist()), None)
         if constant is None:
             covariance += np.outer(mean, mean)
             mean, scale = np.zeros_like(mean), np.sqrt(np.diag(covariance))
@@ -62,7 +61,7 @@ class Whitening:
         else:
             mean[constant], scale[constant] = 0.0, 1.0
         root, redundant = _inverse_root(design, weights, mean, scale, covariance, constant)
-        is_binary = _binary_columns(design) & ~flat
+        is_binary &= ~flat
         if constant is not None:
             is_binary[constant] = False
         return cls(constant, ones, mean, scale, root, is_binary, redundant)
@@ -87,7 +86,7 @@ class Whitening:
         if self.constant is not None:
             intercept = matrix[self.constant] - self.center @ matrix
             matrix[self.constant] = 0.0
-            matrix += np.outer(self.ones, intercept)
+            matrix += self.ones[:, None] * intercept
         return matrix
 
     def whiten_coefficients(self, coefficients: Array) -> Array:
@@ -100,18 +99,29 @@ class Whitening:
 
     def apply(self, design: Array) -> Array:
         """Return ``(design @ matrix).T``, centring first so that a large mean costs no digits."""
+        matrix, columns = self._factors(design)
+        return matrix @ columns
+
+    def combine(self, coefficients: Array, design: Array) -> Array:
+        """Return ``coefficients @ apply(design)``, without whitening every row."""
+        matrix, columns = self._factors(design)
+        return (coefficients @ matrix) @ columns
+
+    def _factors(self, design: Array) -> tuple[Array, Array]:
         if self._is_near_origin:
-            return self.matrix.T @ design.T
+            return self.matrix.T, design.T
         centered = design - self.center
         if self.constant is not None:
             level = design @ self.ones
             if (level != 1).any():
                 centered -= np.outer(level - 1, self.center)
             centered[:, self.constant] = level
-        return self._rotation.T @ centered.T
+        return self._rotation.T, centered.T
 
     def redundant_columns(self) -> list[int]:
         """Return the original columns that take part in an exact linear dependence."""
+        if not self.redundant.size:
+            return []
         slopes = self.redundant / self.scale[:, None]
         involved = (self.redundant != 0).any(axis=1)
         level, size = self.center @ slopes, np.abs(self.center) @ np.abs(slopes)
@@ -125,34 +135,38 @@ def row_blocks(design: Array) -> list[slice]:
     return list(blocks(len(design), max(2 * BLOCK // max(design.shape[1], 1), 256)))
 
 
-def _sample(design: Array) -> Array:
-    return design[:: len(design) // 128 + 1]
-
-
-def _moments(design: Array, weights: Array) -> tuple[Array, Array]:
-    """Return the mean and covariance, in one pass around a rough median."""
-    sample = np.sort(_sample(design), axis=0)
-    median = sample[len(sample) // 2]
+def _moments(design: Array, weights: Array) -> tuple[Array, Array, Array]:
+    """Return the mean, the covariance and the columns of 0 and 1, in one pass around a median."""
+    sample = np.sort(design[:: len(design) // 128 + 1].T)
+    median = sample[:, sample.shape[1] // 2]
+    is_binary = ~_other_than_binary(sample)
     equal = weights.min() == weights.max()
     runs = row_blocks(design)
     # In the design's own layout, so that NumPy subtracts it in one long loop.
     medians = np.full_like(design[runs[0]], median, dtype=float)
 
-    def add_up(share: list[slice]) -> tuple[Array, Array]:
-        first, second = np.zeros_like(median), np.zeros((len(median), len(median)))
+    def add_up(share: list[slice]) -> tuple[Array, Array, Array]:
+        first, second = np.zeros(len(median)), np.zeros((len(median), len(median)))
+        exceptions = np.zeros(np.count_nonzero(is_binary))
         for rows in share:
             deviation = design[rows] - medians[: rows.stop - rows.start]
+            exceptions += _other_than_binary(design[rows].T[is_binary])
             first += weights[rows] @ deviation
             if not equal:
                 deviation *= np.sqrt(weights[rows, None])
             second += deviation.T @ deviation
-        return first, second
+        return first, second, exceptions
 
-    first, second = add_shares(add_up, runs)
+    first, second, exceptions = add_shares(add_up, runs)
     second *= weights[0] if equal else 1.0
-    covariance = second - np.outer(first, first)
-    np.fill_diagonal(covariance, np.maximum(np.diag(covariance), 0.0))
-    return median + first, covariance
+    covariance = second - first[:, None] * first
+    covariance.flat[:: len(first) + 1] = np.maximum(covariance.diagonal(), 0.0)
+    is_binary[is_binary] = exceptions == 0
+    return median + first, covariance, is_binary
+
+
+def _other_than_binary(columns: Array) -> Array:
+    return (columns != (columns == 1)).any(axis=1)
 
 
 def _inverse_root(
@@ -164,7 +178,7 @@ def _inverse_root(
     constant: int | None,
 ) -> tuple[Array, Array]:
     """Return ``R**(-1/2)`` and the redundant directions, leaving the constant's column alone."""
-    rest = np.flatnonzero(np.arange(len(mean)) != constant)
+    rest = np.array([column for column in range(len(mean)) if column != constant], dtype=np.intp)
     square = rest[:, None], rest
     values, vectors = np.linalg.eigh((covariance / scale / scale[:, None])[square])
     spread = np.sqrt(np.maximum(values, 0.0))
@@ -178,9 +192,10 @@ def _inverse_root(
         vectors = transposed.T
     rounding = 16 * _EPS * np.abs(mean / scale)[rest] @ np.abs(vectors)
     null = spread <= _REDUNDANT + rounding
-    root, redundant = np.eye(len(mean)), np.zeros((len(mean), null.sum()))
-    root[square] = vectors / np.where(null, 1.0, spread) @ vectors.T
-    redundant[rest] = np.where(np.abs(vectors[:, null]) > 1e-7, vectors[:, null], 0.0)
+    spread[null], unused = 1.0, vectors[:, null]
+    root, redundant = np.eye(len(mean)), np.zeros((len(mean), unused.shape[1]))
+    root[square] = vectors / spread @ vectors.T
+    redundant[rest] = np.where(np.abs(unused) > 1e-7, unused, 0.0)
     return root, redundant
 
 
@@ -192,13 +207,3 @@ def _combination_of_ones(redundant: Array, mean: Array) -> Array:
         return np.zeros_like(mean)
     combination = redundant @ level / (level @ level)
     return np.where(np.abs(combination) > 1e-7 * np.abs(combination).max(), combination, 0.0)
-
-
-def _binary_columns(design: Array) -> Array:
-    sample = _sample(design)
-    binary = ((sample == 0) | (sample == 1)).all(axis=0)
-    if len(sample) < len(design) and binary.any():
-        for rows in row_blocks(design):
-            values = design[rows, binary]
-            binary[binary] = ((values == 0) | (values == 1)).all(axis=0)
-    return binary

@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from typing import Any, Self
+from weakref import WeakValueDictionary
 
 from plinkglm.arrays import Array, Rows
 from plinkglm.design import caller_namespace, read_arrays, read_formula
@@ -21,6 +22,9 @@ from plinkglm.models.binary.scale_checks import (
 )
 from plinkglm.models.binary.scale_results import ScaledResults
 from plinkglm.models.keywords import advises
+
+#: A likelihood that is in use on each set of rows. Other links borrow its merged, whitened data.
+_PREPARED: WeakValueDictionary[Rows, BinaryLikelihood] = WeakValueDictionary()
 
 
 class PowerLinkGLM(BinaryModel):
@@ -149,7 +153,10 @@ class PowerLinkGLM(BinaryModel):
     def _build_likelihood(self) -> BinaryLikelihood:
         rows = self.inputs.rows
         if rows.exog_scale is None:
-            return BinaryLikelihood.build(self.link.family, self.link.alpha, rows)
+            family, alpha = self.link.family, self.link.alpha
+            if (prepared := _PREPARED.get(rows)) is not None:
+                return prepared.under(family=family, fixed_alpha=alpha)
+            return _PREPARED.setdefault(rows, BinaryLikelihood.build(family, alpha, rows))
         likelihood = HeteroskedasticLikelihood.build(self.link.family, self.link.alpha, rows)
         check_scale_varies(likelihood, [*self.inputs.schema.mean.names, *self._extra_names()])
         return likelihood

@@ -67,8 +67,9 @@ def write(state: State, file: File) -> None:
         archive.writestr(zipfile.ZipInfo(_DOCUMENT), text, zipfile.ZIP_DEFLATED, 1)
         for name, array in arrays.items():
             entry = zipfile.ZipInfo(name)
-            # Profiles and covariances shrink by half; rows and draws would only take long.
-            entry.compress_type = zipfile.ZIP_DEFLATED if array.size < 2**14 else zipfile.ZIP_STORED
+            # Stacks of symmetric matrices shrink by half; other numbers would only take long.
+            shrinks = array.ndim > 2 and array.size < 2**14
+            entry.compress_type = zipfile.ZIP_DEFLATED if shrinks else zipfile.ZIP_STORED
             entry.file_size = array.nbytes  # It decides whether 64-bit sizes are needed.
             with archive.open(entry, "w") as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)

@@ -16,7 +16,9 @@ def write_labels(index: pd.Index) -> State:
 
 def read_labels(state: State) -> pd.Index:
     """Invert `write_labels`."""
-    return _read_values(state).set_names([_read_label(name) for name in state["names"]])
+    index = _read_values(state)
+    index.names = [_read_label(name) for name in state["names"]]
+    return index
 
 
 def _write_values(index: Any) -> State:

@@ -153,7 +153,6 @@ def _read_data(
         places = np.zeros(max(len(given), kept.max() + 1), dtype=np.intp)
         places[kept] = np.arange(len(kept))
         columns = {name: values[places[: len(given)]] for name, values in columns.items()}
-    source = _SavedTable(columns, given)
-    source.labelled = state["labelled"]
+    source = _SavedTable.of_columns(columns, given, state["labelled"])
     about = pick(counts, _DROPPED) | {"missing": state["missing"]}
     return Inputs(rows, schema, index, kept, frame=frame, source=source, **about)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,8 @@ from plinkglm.selection.terms import Scope, Terms
 
 #: A step must gain more than the optimiser's own error.
 _SMALLEST_GAIN = 1e-6
+#: A candidate is passed over unfitted only if it must lose by more than any such error.
+_MARGIN = 0.1
 
 
 def stepwise(
@@ -138,18 +140,29 @@ def _candidate(recipe: Recipe, chosen: Terms) -> Recipe:
     return recipe
 
 
-def _criteria(recipe: Recipe, chosen: Terms) -> dict[str, float]:
+class _Scored(NamedTuple):
+    """A candidate's entries in the path, and what they say of the models nested in it."""
+
+    row: dict[str, float]
+    #: Whether ``llf`` is a global maximum, and each parameter has the criterion's plain price.
+    bounds_nested: bool
+
+
+def _criteria(recipe: Recipe, chosen: Terms) -> _Scored:
     fit = _candidate(recipe, chosen).fit()
     if not fit.converged:
         raise IdentificationError("The fit did not converge.")
     llf = fit.llf_restricted if getattr(fit, "reml", False) else fit.llf
     shift = 2 * (fit.llf - llf + spike_of(fit))
     row = {"n_params": len(fit.params), "llf": llf, "aic": fit.aic + shift, "bic": fit.bic + shift}
-    return row | ({"alpha": fit.alpha} if "link" in recipe.model_options else {})
+    if "link" not in recipe.model_options:
+        return _Scored(row, False)
+    is_plain = fit.method == "Maximum likelihood" and recipe.inputs.rows.sampling_weights is None
+    return _Scored(row | {"alpha": fit.alpha}, is_plain and fit.model.likelihood.unimodal)
 
 
 class _Search:
-    """Walks between sets of terms, and fits each set at most once."""
+    """Walks between sets of terms, and fits each set at most once, if it has a chance."""
 
     def __init__(self, recipe: Recipe, criterion: str, n_jobs: int | None) -> None:
         self.recipe, self.criterion, self.n_jobs = recipe, criterion, n_jobs
@@ -164,7 +177,7 @@ class _Search:
             while True:
                 terms = [] if direction == "forward" else [*self.scope.deletions(chosen, kept)]
                 terms += [] if direction == "backward" else self.scope.additions(chosen)
-                moves = {term: chosen ^ {term} for term in terms}
+                moves = {t: chosen ^ {t} for t in terms if self._may_beat(chosen ^ {t}, chosen)}
                 bar.update(self._fit([chosen, *moves.values()]))
                 here = self.tried[chosen]
                 reasons = [
@@ -174,7 +187,7 @@ class _Search:
                 ]
                 if here.error is not None and self.scope.is_model(chosen):
                     reasons.insert(0, f"the starting model: {here.reason}")
-                step = {"action": action, "term": label, **(here.value or {})}
+                step = {"action": action, "term": label, **(here.value.row if here.value else {})}
                 path.append(step | self.scope.formulas(chosen) | {"skipped": "\n".join(reasons)})
 
                 best = min(moves, key=lambda term: self._score(moves[term]), default=None)
@@ -185,6 +198,19 @@ class _Search:
             raise here.error
         return chosen, [dict.fromkeys(path[-1], np.nan) | step for step in path]
 
+    def _may_beat(self, candidate: Terms, chosen: Terms) -> bool:
+        """Rule out a candidate that would lose even with the likelihood of a model around it."""
+        if candidate in self.tried or chosen not in self.tried:
+            return True
+        around = [each.value for terms, each in self.tried.items() if candidate < terms]
+        ceilings = [scored.row["llf"] for scored in around if scored and scored.bounds_nested]
+        if not ceilings:
+            return True
+        rows = self.recipe.inputs.rows
+        price = 2.0 if self.criterion == "aic" else np.log(rows.repeats @ rows.sizes)
+        least = -2 * min(ceilings) + price * self.scope.fewest_columns(candidate)
+        return bool(least < self._score(chosen) + _MARGIN)
+
     def _fit(self, candidates: list[Terms]) -> int:
         new = [terms for terms in candidates if terms not in self.tried]
         tasks = [(self.recipe, terms) for terms in new]
@@ -194,4 +220,4 @@ class _Search:
 
     def _score(self, terms: Terms) -> float:
         tried = self.tried[terms]
-        return np.inf if tried.error is not None else tried.value[self.criterion]
+        return np.inf if tried.error is not None else tried.value.row[self.criterion]

@@ -17,6 +17,7 @@ from plinkglm.models.binary.base import BinaryModel
 from plinkglm.models.results.posterior import Posterior
 
 _BAYESIAN = ["WAIC", "DIC", "EAIC", "EBIC", "IC", "p_LOO", "max_pareto_k"]
+_FLAGS = ["alpha_at_bound", "is_singular", "converged"]
 _COLUMNS = [
     *["log_loss", "delta_log_loss", "delta_log_loss_se"],
     *["LOO", "delta_LOO", "delta_LOO_se", *_BAYESIAN],
@@ -24,7 +25,7 @@ _COLUMNS = [
     *["aic", "delta_aic", "bic", "llf", "n_params"],
     *["alpha", "alpha_lower", "alpha_upper", "skewness", "kurtosis"],
     *["rmse", "brier", "AUC", "average_precision", "threshold", *METRICS],
-    *["alpha_at_bound", "is_singular", "converged", "note", "error"],
+    *[*_FLAGS, "note", "error"],
 ]
 _RANKINGS = ("log_loss", "LOO", "aic_restricted", "aic")
 
@@ -110,16 +111,30 @@ def tabulate(rows: Mapping[Any, dict[str, Any]], fits: Mapping[Any, Any], name: 
         best = min(criteria.values(), key=lambda each: each.table["LOO"])
         for label, own in criteria.items():
             rows[label]["delta_LOO"], rows[label]["delta_LOO_se"] = loo_difference(own, best)
-    entries = [{"error": "", "note": " ".join(row.get("notes", []))} | row for row in rows.values()]
-    table = pd.DataFrame(entries, pd.Index(list(rows), name=name, tupleize_cols=False))
-    if "aic" in table:
-        column = "aic_restricted" if "aic_restricted" in table else "aic"
-        table[f"delta_{column}"] = table[column] - table[column].min()
-    table["converged"] = table.get("converged", False)
-    for flag in table.columns.intersection(["alpha_at_bound", "is_singular", "converged"]):
-        table[flag] = table[flag].eq(True)
-    keys = [column for column in _RANKINGS if column in table]
-    table = table.sort_values(keys, kind="stable")
-    comparison = Comparison(table[[column for column in _COLUMNS if column in table]])
-    comparison.fits = {label: fits[label] for label in table.index if label in fits}
+    entries: dict[Any, dict[str, Any]] = {
+        label: {"error": "", "note": " ".join(row.get("notes", [])), "converged": False} | row
+        for label, row in rows.items()
+    }
+    present = {column for entry in entries.values() for column in entry}
+    if "aic" in present:
+        column = "aic_restricted" if "aic_restricted" in present else "aic"
+        least = np.fmin.reduce([entry.get(column, np.nan) for entry in entries.values()])
+        for entry in entries.values():
+            entry[f"delta_{column}"] = entry.get(column, np.nan) - least
+        present.add(f"delta_{column}")
+
+    def rank(label: Any) -> list[tuple[bool, float]]:
+        scores = [entries[label].get(column, np.nan) for column in _RANKINGS]
+        return [(True, 0.0) if np.isnan(score) else (False, score) for score in scores]
+
+    labels = sorted(entries, key=rank)
+    columns = {
+        column: [
+            entries[label].get(column, False if column in _FLAGS else np.nan) for label in labels
+        ]
+        for column in _COLUMNS
+        if column in present
+    }
+    comparison = Comparison(columns, pd.Index(labels, name=name, tupleize_cols=False))
+    comparison.fits = {label: fits[label] for label in labels if label in fits}
     return comparison

@@ -97,6 +97,17 @@ class Scope:
         needed = {term.prefix for term in self.terms} - {"scale_"}
         return needed <= {term.prefix for term in chosen}
 
+    def fewest_columns(self, chosen: Terms) -> int:
+        """Count the columns of some terms in the largest model. Alone, they may need more."""
+        schema = self.inputs.schema
+        spans = [
+            spec.terms[name]
+            for prefix, spec in (("", schema.mean), (self.prefix, schema.scale))
+            if spec
+            for name in self._names(chosen, prefix)
+        ]
+        return sum(span.stop - span.start for span in spans)
+
     def _names(self, chosen: Terms, prefix: str) -> list[str]:
         return [term.name for term in self.terms if term in chosen and term.prefix == prefix]
 

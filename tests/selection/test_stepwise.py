@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 
 import plinkglm as plg
 from plinkglm import InputError, PowerLinkGLM, stepwise
+from plinkglm.selection.stepwise import _Search
 from plinkglm.selection.terms import Scope
 
 
@@ -172,3 +173,14 @@ def test_the_columns_of_a_matrix_are_terms(data):
 def test_bad_arguments_are_named(data, options, message):
     with pytest.raises(InputError, match=message):
         stepwise("y ~ x + z", data, **options)
+
+
+@pytest.mark.parametrize("criterion", ["aic", "bic"])
+@pytest.mark.parametrize("terms", ["f * x + h + z * w", "0 + f + h + x + z + w"])
+def test_candidates_that_go_unfitted_would_have_lost(data, terms, criterion, monkeypatch):
+    def path():
+        return stepwise(f"y ~ {terms}", data, criterion=criterion, link="logit").path
+
+    quick = path()
+    monkeypatch.setattr(_Search, "_may_beat", lambda *_: True)
+    pd.testing.assert_frame_equal(quick, path())

@@ -65,12 +65,15 @@ def mixed_model(data, **_):
     return plg.PowerLinkGLMM.from_formula("y ~ x + time + (1 | subject)", data, "power_logit")
 
 
-def intervals(fit):
-    return pd.concat([studies.shape(fit).loc[["alpha"]], studies.marginal_effects(fit)])
+def alpha_interval(fit):
+    return studies.shape(fit).loc[["alpha"]]
 
 
 def coverage(study):
-    """Return each cell's coverage in per cent, averaged over its effects, with no row left out."""
+    """Return each cell's coverage in per cent, averaged over its effects.
+
+    A Cauchy fit that is a step has no effects, and counts as failed in the second table.
+    """
     rows = study.results.dropna(subset="estimand")
     rows = rows.assign(
         covered=100 * rows["truth"].between(rows["lower"], rows["upper"]),
@@ -79,7 +82,7 @@ def coverage(study):
     cell = [*study.settings, "of", "model"]
     # The effects of one data set are dependent, so the error is taken over whole replications.
     shares = rows.groupby([*cell, "replication"], sort=False)["covered"].mean()
-    shares = shares.unstack().reindex(columns=study.results["replication"].unique()).fillna(0)
+    shares = shares.unstack()
     table = pd.DataFrame({"coverage": shares.mean(axis=1), "mcse": shares.sem(axis=1, ddof=0)})
     return table.unstack(["of", "model"], sort=False)
 
@@ -95,7 +98,7 @@ def run(example, build, generate, truth, scenarios, suffix=""):
         example.replications,
         scenarios=scenarios,
         truth=truth,
-        estimands=intervals,
+        estimands=[alpha_interval, studies.marginal_effects],
         rng=1,
         checkpoint=example.checkpoint and example.checkpoint + suffix,
     )

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from plinkglm.models.binary.base import BinaryModel
 
 FIRTH = "Firth's bias reduction"
-_LIMITS = {"log": "log", "logc": "complementary log, -log(1 - p),"}
+_LIMITS = {"log": "log", "logc": "complementary log"}
 
 
 class BinaryResults(Results):
@@ -48,7 +48,8 @@ class BinaryResults(Results):
         """Whether the likelihood is highest at an end of the range of alpha.
 
         The fit is then that of a limiting link. Its likelihood, predictions and marginal effects
-        are as good as any, but its raw coefficients depend on where the bound lies.
+        are as good as any, but its raw coefficients depend on where the bound lies. A Cauchy
+        link can be a step there, and ``get_margeff`` then refuses it.
         """
         return bool(self._maximum.bound_side)
 
@@ -276,8 +277,12 @@ class BinaryResults(Results):
             if limit and abs(np.log10(self.alpha)) > 1.99 and (self.alpha > 1) == upper:
                 message += f" The fit is that of the {_LIMITS.get(limit, limit)} link, its limit."
         errors = " and their errors" if self._replicates is None else ""
-        message += (
-            f" The coefficients{errors} are conditional on this alpha; logit_scale_params,"
-            " predictions and marginal effects are easier to read."
-        )
+        message += f" The coefficients{errors} are conditional on this alpha"
+        if upper or self.model.link.family.baseline.log_concave:
+            message += "; logit_scale_params, predictions and marginal effects are easier to read."
+        else:
+            message += (
+                ". The curve can be a step between a few rows, which has no marginal effects. "
+                "Use fit_bayes(), or a link with lighter tails."
+            )
         return [(message, BoundaryWarning)]

@@ -95,11 +95,12 @@ class Covariates:
         return ", ".join(f"{name} = {self.variables[name][row]}" for name in names)
 
     def tangents(
-        self, name: str, variable: str, spread: float, relative: bool
+        self, name: str, variable: str, observed: Array, relative: bool
     ) -> Iterator[tuple[int, Array | None]]:
         """Yield the place and the derivative of each column that moves; None stands for 1.
 
-        If ``relative``, the derivative is in the log of the variable.
+        If ``relative``, the derivative is in the log of the variable. ``observed`` holds the
+        variable in all the training rows.
         """
         spec, slopes = self.specs[name], {}
         for place in spec.columns_of(variable):
@@ -110,7 +111,7 @@ class Covariates:
                 term = self._product(spec, parts[:order] + parts[order + 1 :])
                 if not spec.expressions[code].bare:
                     if code not in slopes:
-                        slopes[code] = self._slopes(spec, code, variable, spread)
+                        slopes[code] = self._slopes(spec, code, variable, observed)
                     term = np.where(term == 0, 0.0, term * slopes[code][:, coding])
                 terms.append(term)
             if not terms:
@@ -128,7 +129,7 @@ class Covariates:
                 )
             yield place, None if np.ndim(tangent) == 0 and tangent == 1 else self._reduced(tangent)
 
-    def _slopes(self, spec: DesignSpec, code: str, variable: str, spread: float) -> Array:
+    def _slopes(self, spec: DesignSpec, code: str, variable: str, observed: Array) -> Array:
         expression = spec.expressions[code]
 
         def term(rows: Index, x: Array) -> Array:
@@ -136,6 +137,8 @@ class Covariates:
             column = evaluated(expression, columns | {variable: x})
             return as_numbers(column, code).reshape(len(x), -1)
 
+        sample = observed[:: len(observed) // 4096 + 1]
+        spread = float(np.std(sample) or np.std(observed) or abs(observed[0]) or 1.0)
         return differentiate(term, np.asarray(self.variables[variable], dtype=float), spread)
 
     def _reduced(self, values: Any) -> Array:

@@ -11,6 +11,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -19,10 +20,16 @@ import numpy as np
 from plinkglm.arrays import BLOCK, Array, blocks
 from plinkglm.design import DesignSpec
 from plinkglm.estimation.quantities import differenced
+from plinkglm.likelihoods.binary_regression import BinaryRegression
 from plinkglm.likelihoods.protocol import Expansion
 from plinkglm.likelihoods.surfaces import Height, Route, Surface
 from plinkglm.models.margins.covariates import Covariates, as_rows, paired
 from plinkglm.models.margins.variables import Effect
+
+#: Where one logit spans this many of the baseline's units, the baseline's own bend is a corner.
+_CORNERED = 20.0
+#: The logits to each side over which the curvature of such a curve is averaged.
+_ROUNDING = 0.1
 
 
 class _Tangents(NamedTuple):
@@ -83,7 +90,7 @@ class RowEffects:
     ) -> _Tangents:
         vectors, entries = [np.ones(len(self.weights))], []
         for start, effect in slopes:
-            for place, tangent in rows.tangents(name, effect.variable, effect.spread, relative):
+            for place, tangent in rows.tangents(name, effect.variable, effect.values, relative):
                 entries.append((place, 0 if tangent is None else len(vectors), start))
                 vectors += [] if tangent is None else [tangent]
         places, vector, starts = np.array(entries, dtype=np.intp).reshape(-1, 3).T
@@ -161,14 +168,23 @@ class RowEffects:
             out[place] = difference @ self.weights
         return out
 
-    def linearized(self, loadings: Sequence[Array]) -> Array:
-        """Return the weighted sums at one vector, then their gradients in its loadings."""
+    def linearized(self, loadings: Sequence[Array], rounding: float) -> Array:
+        """Return the weighted sums at one vector, then their gradients in its loadings.
+
+        The curvature is averaged over ``rounding`` to each side of the first index, unless it is 0.
+        """
         indices = self._indices(loadings)
         edges = np.cumsum([1, *(own.shape[1] for own in loadings)])
         spans = [slice(*pair) for pair in pairwise(edges)]
         out = np.zeros((self.size, edges[-1]))
         if self.tangents:
-            _, first, second = self.surface.height(indices, curved=True)
+            _, first, second = self.surface.height(indices, curved=not rounding)
+            if rounding:
+                behind, ahead = (
+                    self.surface.height([indices[0] + side, *indices[1:]]).first
+                    for side in (-rounding, rounding)
+                )
+                second = [[(b - a) / (2 * rounding) for a, b in zip(behind, ahead, strict=True)]]
         for (index, matrix), vectors, vector, effect in self.tangents:
             weighted = vectors * self.weights
             sums = self._sums(first[index], second[index], weighted)[vector]
@@ -219,13 +235,22 @@ class Effects:
         self._expansions: dict[bytes, Expansion] = {}
 
     def blocks(self, most: int = BLOCK // 2) -> Iterator[RowEffects]:
-        """Yield the effects at consecutive runs of at most so many rows."""
+        """Return the effects at consecutive runs of at most so many rows."""
         rows = self.rows
         width = sum(len(spec.names) for spec in rows.specs.values())
         size = len(rows) if rows.pooled else min(most, max(256 * BLOCK // width, 1024))
-        for block in blocks(len(rows), size):
-            some = rows.take(block).given(self.settings) if self.settings else rows.take(block)
-            yield RowEffects(self.surface, some, self.effects, self.relative)
+        if size >= len(rows):
+            return iter([self._whole])
+        return (self._at(rows.take(block)) for block in blocks(len(rows), size))
+
+    def _at(self, rows: Covariates) -> RowEffects:
+        rows = rows.given(self.settings) if self.settings else rows
+        return RowEffects(self.surface, rows, self.effects, self.relative)
+
+    @cached_property
+    def _whole(self) -> RowEffects:
+        """The only block, which every point of alpha's profile uses again."""
+        return self._at(self.rows)
 
     @np.errstate(all="ignore")
     def values(self, thetas: Array) -> Array:
@@ -243,13 +268,25 @@ class Effects:
     def expand(self, theta: Array) -> Expansion:
         """Linearise the average effects around one vector."""
         if (key := theta.tobytes()) not in self._expansions:
-            loadings = self.surface.loadings(theta[None])
-            sums = np.asarray(sum(block.linearized(loadings) for block in self.blocks()))
+            loadings, rounding = self.surface.loadings(theta[None]), self._rounding(theta)
+            sums = np.asarray(sum(block.linearized(loadings, rounding) for block in self.blocks()))
             chain = differenced(lambda thetas: np.hstack(self.surface.loadings(thetas)))
             self._expansions[key] = Expansion(
                 sums[:, 0], sums[:, 1:] @ chain.expand(theta).jacobian
             )
         return self._expansions[key]
+
+    def _rounding(self, theta: Array) -> float:
+        """Return the width over which to average the curvature, if the curve has a corner.
+
+        As alpha falls, a power logit becomes ``min(exp(eta), 1)``. A maximum tends to put a row on
+        the corner, whose curvature alone would multiply the standard errors.
+        """
+        regression = self.surface.regression
+        if not isinstance(regression, BinaryRegression) or "exog_scale" in self.surface.routes:
+            return 0.0
+        unit = abs(regression.shape_at(theta)[1].unit[0, 0])
+        return _ROUNDING * unit * (unit > _CORNERED and regression.family.baseline.log_concave)
 
 
 def _with_moved_columns(effect: Effect, rows: Covariates) -> Effect:

@@ -4,28 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import cached_property
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from plinkglm import plots
 from plinkglm.arguments import check_level, one_or_several, read_choice
 from plinkglm.arrays import BLOCK, Array
 from plinkglm.design.columns import level_text
 from plinkglm.estimation.quantities import Estimate, Quantity, differenced
-from plinkglm.exceptions import InputError
+from plinkglm.exceptions import IdentificationError, InputError
+from plinkglm.likelihoods.protocol import Expansion
 from plinkglm.likelihoods.surfaces import surface_of
 from plinkglm.models.margins.effects import Effects, RowEffects
+from plinkglm.models.margins.steps import Steps
 from plinkglm.models.margins.variables import Variables
 from plinkglm.models.results.summary import Section, Summary, interval_headings
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
     from plinkglm.models.results.fitted import Fitted
 
 _AT = ("overall", "mean", "median", "zero", "all")
 _METHODS = {"dydx": "dy/dx", "eyex": "d(lny)/d(lnx)", "dyex": "dy/d(lnx)", "eydx": "d(lny)/dx"}
 #: As statsmodels spells them, so that code written for its tables runs unchanged.
 _COLUMNS = ["Std. Err.", "z", "Pr(>|z|)", "Conf. Int. Low", "Cont. Int. Hi."]
+_HEADINGS = {method: pd.Index([label, *_COLUMNS]) for method, label in _METHODS.items()}
 
 
 class Margins:
@@ -40,6 +47,8 @@ class Margins:
         means and standard deviations, and as ``pvalues`` twice the probability of the rarer sign.
     margeff_cov : ndarray
         The covariance of the effects.
+    params, bse : Series
+        ``margeff`` and ``margeff_se`` by name. statsmodels' ``summary_col`` tabulates them.
     """
 
     def __init__(
@@ -69,11 +78,27 @@ class Margins:
         rows, settings = (known.training, known.settings) if observed else (known.held(at), {})
         self._effects = Effects(surface, rows, settings, effects, relative=method.endswith("ex"))
         self._by_row = at == "all"
+        self._steps = self._refuse_step()
         self._estimates: dict[float, Estimate] = {}
         if self._by_row:
             self.margeff = self._over_rows(lambda block: block.each(fit._thetas).mean(axis=0))
         else:
             self.margeff = self._estimate(0.05).value
+
+    def _refuse_step(self) -> Steps | None:
+        """Check a maximum whose link can act as a step, and return the check."""
+        model = self.results.model
+        if self._sampled or not hasattr(model, "link") or model.link.family.baseline.log_concave:
+            return None
+        steps = Steps(model.regression, self._variables.training, model.inputs.rows.weighted_trials)
+        if steps.found_at(self.results._thetas[0]):
+            raise IdentificationError(
+                f"This fit has no marginal effects: at alpha = {self.results.alpha:.4g} its "
+                f"{model.link.name} curve is a step between a few rows, whose slopes say nothing "
+                "of the others. Use model.fit_bayes().get_margeff(), which averages over the "
+                "curves that fit, or a link with lighter tails, such as 'power_logit'."
+            )
+        return steps
 
     def __repr__(self) -> str:
         if self._by_row:
@@ -85,7 +110,15 @@ class Margins:
 
     @property
     def _quantity(self) -> Quantity:
-        return Quantity(self._effects.values, self._effects.expand)
+        return Quantity(self._effects.values, self._expand)
+
+    def _expand(self, theta: Array) -> Expansion:
+        """Linearise the effects. At a step they are NaN, which alpha's profile passes over."""
+        expansion = self._effects.expand(theta)
+        checked = np.array_equal(theta, self.results._thetas[0])
+        if self._steps and not checked and self._steps.found_at(theta):
+            return expansion._replace(center=np.full_like(expansion.center, np.nan))
+        return expansion
 
     @property
     def _sampled(self) -> bool:
@@ -116,6 +149,21 @@ class Margins:
     @property
     def margeff_se(self) -> Array:
         return self._estimate(0.05).se
+
+    @property
+    def params(self) -> pd.Series:
+        self._require_averages("params")
+        return pd.Series(self.margeff, self.names)
+
+    @property
+    def bse(self) -> pd.Series:
+        self._require_averages("bse")
+        return pd.Series(self.margeff_se, self.names)
+
+    @property
+    def model(self) -> SimpleNamespace:
+        """The names of the response and of the effects, where ``summary_col`` looks for them."""
+        return SimpleNamespace(endog_names=self.results.model.endog_names, exog_names=self.names)
 
     @cached_property
     def margeff_cov(self) -> Array:
@@ -148,7 +196,15 @@ class Margins:
         if self._by_row:
             rows = self.results.model.inputs.index.to_flat_index()
             index = pd.MultiIndex.from_product([rows, index])
-        return pd.DataFrame(table, index, [_METHODS[self.margeff_options["method"]], *_COLUMNS])
+        return pd.DataFrame(table, index, _HEADINGS[self.margeff_options["method"]].copy())
+
+    def plot(self, alpha: float = 0.05, *, ax: Axes | None = None) -> Axes:
+        """Draw each effect with its ``1 - alpha`` interval, and return the Axes."""
+        self._require_averages("plot()")
+        table = np.column_stack([self.margeff, self.conf_int(alpha)])
+        label = f"{_METHODS[self.margeff_options['method']]} and {100 * (1 - alpha):g}% interval"
+        frame = pd.DataFrame(table, self.names, ["estimate", "lower", "upper"])
+        return plots.forest(frame, label, ax=ax)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """Summarise the effects, with intervals of level ``1 - alpha``."""

@@ -41,8 +41,8 @@ class Effect(NamedTuple):
     names: list[str]
     #: For "levels", the variable's values, the reference first.
     levels: Any = None
-    #: For "slope", the size of an ordinary change in the variable.
-    spread: float = 1.0
+    #: For "slope", the variable's training values, which set the size of a difference's step.
+    values: Any = None
     #: By design and then by row of the table, those of the variable's columns that change.
     moved: Mapping[str, list[Array]] = {}
 
@@ -191,7 +191,10 @@ class Variables:
         self.check(name, "atexog", self.training.variables)
         if name not in self.training.factors:
             if not isinstance(value, Real | np.bool_) or not np.isfinite(float(value)):
-                raise InputError(f"atexog must give {name} one finite number, not {value!r}.")
+                several = " Call once for each value." * (np.ndim(value) > 0)
+                raise InputError(
+                    f"atexog must give {name} one finite number, not {value!r}.{several}"
+                )
             return np.array([value], dtype=float)
         values, levels = self._levels(name)
         place = match_levels(
@@ -245,9 +248,7 @@ class Variables:
                 return Effect(name, "levels", [name], np.array([0.0, 1.0]))
         elif count and all(((v >= 0) & (v == np.round(v))).all() for v in (values[:256], values)):
             return Effect(name, "count", [name])
-        sample = values[:: len(values) // 4096 + 1]
-        spread = np.std(sample) or np.std(values) or abs(values[0]) or 1.0
-        return Effect(name, "slope", [name], spread=float(spread))
+        return Effect(name, "slope", [name], values=values)
 
     def _declaration(self, name: str) -> tuple[DesignSpec, str] | None:
         """Find the first term that codes the variable itself as a factor."""

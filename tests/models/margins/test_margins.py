@@ -10,8 +10,10 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 from scipy import special
+from statsmodels.iolib.summary2 import summary_col
 
 import plinkglm as plg
 from plinkglm import InputError, PowerLinkGLM
@@ -486,3 +488,13 @@ def test_a_random_slope_on_a_date_has_the_effects_of_the_centred_one(at):
     )
     assert_allclose(far.margeff, near.margeff, rtol=1e-3)
     assert_allclose(far.margeff_se, near.margeff_se, rtol=1e-2)
+
+
+def test_effects_go_into_a_regression_table_and_a_plot():
+    effects = fitted("y ~ x + z", link="logit").get_margeff()
+    theirs = smf.logit("y ~ x + z", DATA).fit(disp=0).get_margeff()
+    column = summary_col([effects, fitted("y ~ x + g").get_margeff()]).tables[0].iloc[:, 0]
+    assert column.iloc[:2].tolist() == [f"{theirs.margeff[0]:.4f}", f"({theirs.margeff_se[0]:.4f})"]
+    ax = effects.plot(ax=Figure().subplots())
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["x", "z"]
+    assert_allclose(ax.lines[-1].get_xdata(), theirs.margeff)

@@ -272,3 +272,25 @@ def test_a_vague_deviations_interval_allows_for_alpha():
     fixed = formula_model("y ~ x + (1 | g)", data, free.link).fit()
     sd, upper = free.params["sd(g)"], free.conf_int().loc["sd(g)", 1]
     assert upper > max(1.2 * fixed.conf_int().loc["sd(g)", 1], sd + 1.96 * free.bse["sd(g)"])
+
+
+def test_a_slope_on_a_unix_time_predicts_as_one_on_a_small_number(panel, slopes, tmp_path):
+    late = panel.assign(x=panel.x + 1.7e9)
+    fit = formula_model("y ~ x + (1 + x | g)", late, "logit").fit()
+    assert_allclose(fit.random_effects["x"], slopes.random_effects["x"], atol=1e-3)
+    assert_allclose(fit.random_effects_sd["x"], slopes.random_effects_sd["x"], rtol=1e-3)
+    fit.remove_data()
+    fit.save(tmp_path / "fit.npz")
+    found = plg.load(tmp_path / "fit.npz").get_prediction(late).summary_frame()
+    assert_allclose(found, slopes.get_prediction(panel).summary_frame(), atol=1e-3)
+
+
+def test_draws_of_a_slope_far_from_zero_keep_double_precision(panel):
+    model = formula_model("y ~ x + (1 + x | g)", panel.assign(x=panel.x + 100), "logit")
+    posterior = model.fit_bayes(ess=100, rng=1, progress=False)
+    assert (posterior.random_effects_draws.dtypes == np.float64).all()
+    assert np.corrcoef(posterior.predict(), model.fit().predict())[0, 1] > 0.9
+
+
+def test_the_summary_does_not_credit_the_groups_to_the_covariates(herds):
+    assert "LLR p-value" not in herds.summary().as_text()

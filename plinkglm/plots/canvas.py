@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,11 +23,15 @@ PURPLE, SKY, BLACK, GREY = "#CC79A7", "#56B4E9", "#000000", "#777777"
 
 BAND: dict[str, Any] = {"color": SKY, "alpha": 0.35, "linewidth": 0}
 REFERENCE: dict[str, Any] = {"color": GREY, "linewidth": 1, "linestyle": ":"}
+#: What stands for a line, at each level of a factor.
+DASHES: dict[str, Any] = {"linestyle": "", "marker": "_", "markersize": 18, "markeredgewidth": 2}
 
 #: Beyond this many points, those that would hide each other are drawn once.
 _CROWD = 5_000
 _CELLS = 400
 _LONGEST_LABEL = 48
+#: More levels or groups than this are too many to name on an axis.
+MOST_NAMED = 30
 
 
 def _pyplot() -> Any:
@@ -115,16 +119,36 @@ def visible(x: Array, y: Array) -> Array:
     return np.union1d(occupant[occupant >= 0], finite[:1])
 
 
-def unskew(ax: Axes, x: Array) -> None:
+def is_factor(x: object) -> bool:
+    """Tell whether some values are levels, which have no line between them."""
+    return isinstance(getattr(x, "dtype", None), pd.CategoricalDtype)
+
+
+def positions(ax: Axes, x: ArrayLike) -> Array:
+    """Return places on the horizontal axis: numbers as they are, and levels at named ticks."""
+    if not is_factor(x):
+        return np.asarray(x, dtype=float)
+    factor = pd.Categorical(x)
+    if (count := len(factor.categories)) <= MOST_NAMED:
+        names = [short(level) for level in factor.categories]
+        crowded = count * max(map(len, names)) > 40
+        ax.set_xticks(range(count), names, rotation=90 * crowded)
+    else:
+        ax.set_xticks([])
+    ax.set_xlim(-0.5, count - 0.5)
+    return factor.codes.astype(float)
+
+
+def unskew(set_scale: Callable[[str], object], x: Array) -> None:
     """Use a log scale for positive ``x`` whose few large values would squeeze all the others."""
     middle = np.median(x)
     if 0 < middle / 1000 < x.min() and x.max() > 10 * middle:
-        ax.set_xscale("log")
+        set_scale("log")
 
 
 def points(ax: Axes, x: Array, y: Array, color: str = BLUE) -> Any:
     """Draw a scatter whose dots shrink and fade as they multiply."""
-    shown = visible(ax.xaxis.get_transform().transform(x), y)
+    shown = visible(ax.xaxis.get_transform().transform(x), ax.yaxis.get_transform().transform(y))
     size, alpha = (5, 0.8) if len(shown) <= 200 else (2.5, 0.4)
     style: dict[str, Any] = {"markersize": size, "alpha": alpha, "markeredgewidth": 0}
     return ax.plot(x[shown], y[shown], "o", color=color, rasterized=len(shown) > _CROWD, **style)[0]

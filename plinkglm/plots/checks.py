@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from plinkglm.arrays import Array
 from plinkglm.plots import canvas
-from plinkglm.plots.canvas import BAND, BLUE, REFERENCE, SKY, VERMILLION
+from plinkglm.plots.canvas import BAND, BLUE, DASHES, REFERENCE, SKY, VERMILLION
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -29,14 +29,15 @@ def residuals(
     'Residual'
     """
     ax = canvas.axes(ax, canvas.name_of(fitted, "Fitted value"), canvas.name_of(resid, "Residual"))
-    x, y = np.asarray(fitted, dtype=float), np.asarray(resid, dtype=float)
-    canvas.unskew(ax, x)
+    x, y = canvas.positions(ax, fitted), np.asarray(resid, dtype=float)
+    canvas.unskew(ax.set_xscale, x)
     ax.axhline(0, **REFERENCE)
     canvas.points(ax, x, y)
-    if (count := min(len(x) // 15, 20)) >= 3:
-        bins = canvas.Bins(x, weights, count)
-        trend = ax.plot(bins.mean(x), bins.mean(y), color=VERMILLION)
-        canvas.legend(ax, trend, ["Binned mean"], corner="upper right")
+    factor = canvas.is_factor(fitted)
+    if factor or len(x) >= 45:
+        bins = canvas.Bins(x, weights, len(x) if factor else min(len(x) // 15, 20))
+        trend = ax.plot(bins.mean(x), bins.mean(y), color=VERMILLION, **(DASHES if factor else {}))
+        canvas.legend(ax, trend, ["Mean" if factor else "Binned mean"], corner="upper right")
     return ax
 
 
@@ -59,7 +60,7 @@ def envelope(
     """
     ax = canvas.axes(ax, canvas.name_of(frame.index, ""), ylabel, title)
     x, observed = frame.index.to_numpy(), frame["observed"].to_numpy()
-    canvas.unskew(ax, x)
+    canvas.unskew(ax.set_xscale, x)
     band = ax.fill_between(x, frame["lower"], frame["upper"], **BAND)
     ax.plot(x, frame["expected"], **REFERENCE)
     drawn = [*ax.plot(x, observed, color=BLUE, marker="o" if len(x) <= 60 else "", ms=4), band]

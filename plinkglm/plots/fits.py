@@ -9,15 +9,13 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from plinkglm.plots import canvas
-from plinkglm.plots.canvas import BAND, BLACK, BLUE, REFERENCE, SKY, VERMILLION
+from plinkglm.plots.canvas import BAND, BLACK, BLUE, DASHES, REFERENCE, SKY, VERMILLION
 from plinkglm.plots.posterior import forest
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _BINS = 20
-#: More groups than this are too many to name on an axis.
-_NAMED_GROUPS = 30
 #: More lines than this only darken the picture.
 _DRAWN_GROUPS = 300
 
@@ -36,7 +34,7 @@ def fitted_curve(
     Parameters
     ----------
     x, y : array_like
-        The data. The names of Series label the axes.
+        The data. The names of Series label the axes. A categorical ``x`` has a bin for each level.
     fitted : DataFrame or array_like
         A curve, indexed by rising values of ``x``, with ``mean`` and, for a 95% band, ``lower`` and
         ``upper``. Or a fitted value for each row, to be averaged in bins of ``x``.
@@ -52,19 +50,23 @@ def fitted_curve(
     [0.0, 0.5, 1.0]
     """
     ax = canvas.axes(ax, canvas.name_of(x, "x"), canvas.name_of(y, "Response"))
-    x, y, label = np.asarray(x, dtype=float), np.asarray(y, dtype=float), "Fitted"
+    factor = canvas.is_factor(x)
+    x, y, label = canvas.positions(ax, x), np.asarray(y, dtype=float), "Fitted"
     count = int(np.clip(np.sqrt(len(x) if weights is None else np.sum(weights)), 5, _BINS))
     if isinstance(fitted, pd.DataFrame):
         curve, means = fitted, np.interp(x, fitted.index, fitted["mean"])
     else:
         means = np.asarray(fitted, dtype=float)
-    bins = canvas.Bins(x, weights, count, means.clip(0, 1) if pool else None)
+    bins = canvas.Bins(x, weights, len(x) if factor else count, means.clip(0, 1) if pool else None)
     if not isinstance(fitted, pd.DataFrame):
-        curve, label = pd.DataFrame({"mean": bins.mean(means)}, bins.mean(x)), "Fitted, in bins"
+        curve = pd.DataFrame({"mean": bins.mean(means)}, bins.mean(x))
+        label = "Fitted, by level" if factor else "Fitted, in bins"
     across, up = (bins.mean(x), bins.mean(y)) if pool else (x, y)
+    if not pool:
+        canvas.unskew(ax.set_yscale, y)
     data = canvas.points(ax, across, up, BLACK)
     grid = curve.index.to_numpy()
-    drawn = [data, *ax.plot(grid, curve["mean"], color=BLUE)]
+    drawn = [data, *ax.plot(grid, curve["mean"], color=BLUE, **(DASHES if factor else {}))]
     if "lower" in curve:
         drawn.append(ax.fill_between(grid, curve["lower"], curve["upper"], **BAND))
     canvas.legend(ax, drawn, ["Observed", label, "95% interval"][: len(drawn)])
@@ -84,7 +86,8 @@ def group_profiles(
     'x'
     """
     ax = canvas.axes(ax, canvas.name_of(x, "x"), canvas.name_of(y, "Response"))
-    x, y = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
+    count = len(np.asarray(x)) if canvas.is_factor(x) else _BINS
+    x, y = canvas.positions(ax, x), np.asarray(y, dtype=float)
     code, names = pd.factorize(np.asarray(groups))
     stride = -(-len(names) // _DRAWN_GROUPS)
     shown = pd.DataFrame({"group": code, "x": x, "y": y})[code % stride == 0]
@@ -92,7 +95,7 @@ def group_profiles(
     gaps = np.flatnonzero(np.diff(means["group"])) + 1
     across, up = (np.insert(means[name].to_numpy(), gaps, np.nan) for name in "xy")
     each = ax.plot(across, up, ".-", color=SKY, linewidth=0.7, markersize=2, alpha=0.7)
-    bins = canvas.Bins(x, None, _BINS)
+    bins = canvas.Bins(x, None, count)
     mean = ax.plot(bins.mean(x), bins.mean(y), color=VERMILLION, lw=2.5)
     label = "Each group" if stride == 1 else f"{len(gaps) + 1} of {len(names):,} groups"
     canvas.legend(ax, each + mean, [label, "Mean"])
@@ -110,7 +113,7 @@ def random_effects(
         ``estimate``, ``lower`` and ``upper``, indexed by group. Up to 30 groups are named.
     """
     ordered = intervals.sort_values("estimate", ascending=False)
-    if len(ordered) <= _NAMED_GROUPS:
+    if len(ordered) <= canvas.MOST_NAMED:
         ax = forest(ordered, label, ax=ax)
         ax.set_ylabel(canvas.short(canvas.name_of(intervals.index, "Group")))
         return ax

@@ -15,6 +15,7 @@ from plinkglm import plots
 from plinkglm.arguments import check_choice, check_level, listing, one_or_several
 from plinkglm.arrays import Array
 from plinkglm.bayes.pointwise import Draws
+from plinkglm.design.columns import clean, factorize, level_text
 from plinkglm.diagnostics.residuals import observations
 from plinkglm.estimation.quantities import equal_tailed
 from plinkglm.exceptions import InputError
@@ -50,6 +51,15 @@ class Pictures(Checks):
         return pd.Series(self._residuals.fitted, name=name)
 
     @property
+    def _averaged(self) -> Array:
+        """The fitted values, with any random effects averaged over the groups."""
+        rows = self.model.inputs.rows
+        if rows.groups is None:
+            return self._residuals.fitted
+        draws = Draws(self.model.regression, self._thetas).thinned(_AVERAGED_DRAWS)
+        return draws.per_row(rows, lambda outcomes: outcomes.mean.mean(axis=0))
+
+    @property
     def _observed(self) -> pd.Series:
         rows, schema = self.model.inputs.rows, self.model.inputs.schema
         name = schema.response.names[0]
@@ -58,28 +68,40 @@ class Pictures(Checks):
         name = f"Proportion {name}" if self._binary else name
         return pd.Series(rows.response / rows.sizes, name=name)
 
+    def _across(self, name: str) -> pd.Series:
+        """Return what to put on a horizontal axis: a number, or a factor as a categorical."""
+        frame, specs = self.model.inputs.frame, self.model.inputs.schema.specs.values()
+        if frame is None or not isinstance(name, str) or name not in frame:
+            return self._variable(name)
+        column = clean(frame[name], name)
+        if column.is_numeric and not any(spec.variables.get(name) for spec in specs):
+            return self._variable(name)
+        codes, levels = factorize(column)
+        return pd.Series(pd.Categorical.from_codes(codes, [*map(level_text, levels)]), name=name)
+
     def plot_fit(self, x: str | None = None, *, ax: Axes | None = None) -> Axes:
         """Draw the fit over the data.
 
         A model of one variable gets its curve and a 95% band. With more, the fitted values are
         averaged over the same bins of ``x`` as the data, so the two should agree whatever else
-        varies with ``x``.
+        varies with ``x``. A mixed model's probabilities are averaged over the groups.
 
         Parameters
         ----------
         x : str, optional
-            A numeric variable. By default it is the only one, or else the linear predictor.
+            A variable; a factor has a bin for each level. By default it is the only variable, or
+            else the linear predictor.
         """
         rows, schema = self.model.inputs.rows, self.model.inputs.schema
         variables = {v: levels for s in schema.specs.values() for v, levels in s.variables.items()}
-        only = next(iter(variables)) if list(variables.values()) == [None] else None
-        name, fitted = x or only, self._fitted
+        only = next(iter(variables)) if len(variables) == 1 else None
+        name, fitted = x or only, pd.Series(self._averaged)
         if name is None:
             linear = self.model.regression.linear(self._center, rows)[0]
             across = pd.Series(linear, name="Linear predictor")
         else:
-            across = self._variable(name)
-        plain = rows.offset is None and rows.groups is None
+            across = self._across(name)
+        plain = rows.offset is None and rows.groups is None and not canvas.is_factor(across)
         if name and name == only and plain and (schema.formula or rows.exog_scale is None):
             grid = pd.DataFrame({name: np.linspace(across.min(), across.max(), 100)})
             fitted = self.get_prediction(grid).summary_frame().set_axis(grid[name])
@@ -102,7 +124,7 @@ class Pictures(Checks):
         kind : {"quantile", "deviance", "pearson", "response"}
         """
         rows = self.model.inputs.rows
-        across = self._fitted if x is None else self._variable(x)
+        across = self._fitted if x is None else self._across(x)
         weights: Array | None = rows.weights
         if kind == "quantile":
             values, draws = self._quantile_residuals(np.random.default_rng(rng))
@@ -137,11 +159,7 @@ class Pictures(Checks):
         A mixed model's probabilities are averaged over the groups. Predicted effects follow the
         same outcomes, and would bend a right model's curve into an S.
         """
-        rows, fitted = self.model.inputs.rows, None
-        if rows.groups is not None:
-            draws = Draws(self.model.regression, self._thetas).thinned(_AVERAGED_DRAWS)
-            fitted = draws.per_row(rows, lambda outcomes: outcomes.mean.mean(axis=0))
-        return self._classified(plots.calibration, fitted, bins=bins, label=label, ax=ax)
+        return self._classified(plots.calibration, self._averaged, bins=bins, label=label, ax=ax)
 
     def plot_roc(self, *, label: str = "", ax: Axes | None = None) -> Axes:
         """Draw the ROC curve of the training rows."""
@@ -166,7 +184,7 @@ class Pictures(Checks):
         """Draw each group's fitted values, or ``observed`` responses, against ``x``."""
         groups = random_parts(self._mixed.rows)[1]
         y = self._observed if observed else self._fitted
-        return plots.group_profiles(self._variable(x), y, groups, ax=ax)
+        return plots.group_profiles(self._across(x), y, groups, ax=ax)
 
     @property
     def _mixed(self) -> MixedLikelihood:

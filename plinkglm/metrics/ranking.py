@@ -14,6 +14,8 @@ from plinkglm.arrays import Array
 from plinkglm.exceptions import InputError
 from plinkglm.metrics.confusion import Cells
 
+_WORDS = dict.fromkeys(("yes", "y", "true", "t"), 1) | dict.fromkeys(("no", "n", "false", "f"), 0)
+
 
 class SortedClass:
     """The probabilities given to the rows of one outcome, in increasing order."""
@@ -96,11 +98,21 @@ class Ranking:
 
 def as_outcomes(y: ArrayLike) -> Array:
     """Return which rows are events."""
-    advice = "Pass 0/1 or booleans, such as y == 'yes'; give counts as weights."
-    y = _as_vector("y", y, advice)
+    advice = "Pass 0/1, yes/no or booleans, such as y == 'fraud'; give counts as weights."
+    y = _as_vector("y", _without_words(y), advice)
     event = y == 1
     _require("y", y, event | (y == 0), "be 0 or 1", advice)
     return event
+
+
+def _without_words(y: ArrayLike) -> ArrayLike:
+    """Read yes/no and true/false, in any case and with stray spaces, as the models do."""
+    values = np.asarray(y)
+    if values.dtype.kind not in "OU":
+        return values
+    codes, levels = pd.factorize(values.ravel())
+    numbers = [_WORDS.get(str(level).strip().casefold(), level) for level in levels]
+    return np.array([*numbers, np.nan], dtype=object)[codes].reshape(values.shape)
 
 
 def as_weights(weights: ArrayLike | None, size: int) -> Array | None:

@@ -109,7 +109,8 @@ def test_imbalance():
     ("arguments", "message"),
     [
         ({"y": [1, 2]}, r"y\[1\] is 2"),
-        ({"y": ["no", "yes"]}, "y must hold numbers"),
+        ({"y": ["legit", "fraud"]}, "y must hold numbers"),
+        ({"y": ["no", None]}, "missing values"),
         ({"y": [1, np.nan]}, "missing values"),
         ({"y": [0, 0]}, "needs both outcomes"),
         ({"y": [], "p": []}, "at least one row"),
@@ -135,3 +136,10 @@ def test_bad_input_is_named(arguments, message):
 def test_bad_costs(options):
     with pytest.raises(InputError, match="costs"):
         metrics.best_threshold([0, 1], [0.2, 0.8], **options)
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+def test_yes_and_no_are_outcomes_in_any_spelling(dtype):
+    y, p = pd.Series(["no", " Yes", "N ", "TRUE", "y"], dtype=dtype), [0.1, 0.8, 0.6, 0.4, 0.9]
+    expected = metrics.classification_metrics([0, 1, 0, 1, 1], p)
+    pd.testing.assert_series_equal(metrics.classification_metrics(y, p), expected)

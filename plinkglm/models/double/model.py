@@ -213,6 +213,11 @@ class DoubleGLM(Model):
         spec = self.inputs.schema.scale
         return [f"disp_{name}" for name in (spec.names if spec else ["const"])]
 
+    def __repr__(self) -> str:
+        about = repr(self.formula) if self.formula else f"{self.nobs} rows"
+        sides = f"{self.mean_link.describe('mu')}, {self.dispersion_link.describe('phi')}"
+        return f"{type(self).__name__}({about}, {self.family.name}, {sides})"
+
     def _facts(self) -> list[Fact]:
         response, *counts = super()._facts()
         mean = ("Mean link", self.mean_link.describe("mu"))
@@ -432,6 +437,6 @@ def _read_options(family: Any, link: Any, dispersion_link: Any) -> dict[str, Any
     shown = type(family).__name__ if isinstance(family, sm_families.Family) else repr(family)
     raise InputError(
         f"family must be one of {conjoined(list(_FAMILIES))}, or an instance of one of those "
-        f"statsmodels families, such as Gamma(), but it is {shown}. For a binary response with "
-        "a scale submodel, use PowerLinkGLM with scale_formula."
+        f"statsmodels families, such as Gamma(), but it is {shown}. For a lognormal, model "
+        "np.log(y) as 'gaussian'; for a binary response, use PowerLinkGLM with scale_formula."
     )

@@ -295,3 +295,8 @@ def test_the_posterior_escapes_the_funnel_of_a_dispersion_that_can_vanish(family
     assert posterior.converged
     assert_allclose((posterior.params - mean) / sd, 0, atol=0.1)
     assert_allclose(posterior.bse, sd, rtol=0.1)
+
+
+def test_the_repr_names_the_family_and_links_as_the_summary_does():
+    model = DoubleGLM.from_formula("perf ~ mmax", CPUS, family="gamma", dispersion_link="sigma")
+    assert repr(model) == "DoubleGLM('perf ~ mmax', Gamma, log(mu), sqrt(phi))"

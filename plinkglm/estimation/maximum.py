@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from plinkglm.arrays import Array
-from plinkglm.estimation.newton import EXACT, ROUGH, Optimum, maximize, newton_step
+from plinkglm.estimation.newton import EXACT, ROUGH, Bounds, Optimum, maximize, newton_step
 from plinkglm.estimation.profile import Profile
 from plinkglm.estimation.restarts import escape
 from plinkglm.likelihoods.protocol import Likelihood
@@ -88,6 +88,8 @@ def find_maximum(
         scout = Profile(sketch, index, log_alpha_bounds)
         scout.walk(start)
         _polish_scouted(profile, scout, start, sketch.ranks_maxima)
+    if not (likelihood.unimodal or _seems_alone(likelihood, profile.best, index)):
+        profile.add(escape(likelihood, profile.best, _holding(profile.best, index)))
     return Maximum(_settle(profile), profile)
 
 
@@ -140,12 +142,24 @@ def _polish_scouted(profile: Profile, scout: Profile, start: Array, is_ranked: b
                 best = max(best, profile.add(optimum).value)
 
 
+def _holding(point: Optimum, index: int) -> Bounds:
+    return {index: (point.theta[index], point.theta[index])}
+
+
+def _seems_alone(likelihood: Likelihood, best: Optimum, index: int) -> bool:
+    """Say whether restarts on a sketch of large data find no rival at the best point's alpha.
+
+    Below ``alpha = 1`` single rows make maxima of their own, which a sketch cannot show.
+    """
+    if best.theta[index] < 0 or (sketch := likelihood.sketch(best.theta)) is None:
+        return False
+    own = maximize(sketch, best.theta, _holding(best, index), tolerance=ROUGH)
+    return own.converged and escape(sketch, own, _holding(best, index)) is own
+
+
 def _settle(profile: Profile) -> Optimum:
     """Return the best point, exactly, and prefer a bound that is just as high."""
     index, best = profile.index, profile.best
-    if not profile.landscape.unimodal:
-        fixed = {index: (best.theta[index], best.theta[index])}
-        best = profile.add(escape(profile.landscape, best, fixed))
     if not _is_stationary(best):
         best = profile.add(maximize(profile.landscape, best.theta, {index: profile.bounds}))
     for bound in sorted(profile.bounds, key=lambda bound: -profile.points[bound].value):

@@ -6,6 +6,8 @@ the link. A logit fit usually proves that there is no such ``d``; otherwise a li
 looks for one.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 from scipy import optimize
 
@@ -16,12 +18,16 @@ from plinkglm.estimation.newton import Optimum
 _TIE = 1e-9
 _MAX_DIRECTIONS = 20
 
+#: A design in pieces ``(p, n)``, each with 1 if its rows are events and otherwise -1.
+Runs = Iterable[tuple[float, Array]]
 
-def proves_overlap(logit: Optimum, events: Array, nonevents: Array) -> bool:
-    """Say whether a logit fit shows that its maximum is finite. Designs are ``(p, n)``.
+
+def proves_overlap(logit: Optimum, runs: Runs, longest: float) -> bool:
+    """Say whether a logit fit shows that its maximum is finite.
 
     If the next Newton step moves no predictor by 1, the residuals after it are positive weights
-    under which the signed rows sum to zero. By Stiemke's lemma nothing then separates them.
+    under which the signed rows sum to zero. By Stiemke's lemma nothing then separates them. No
+    row is longer than ``longest``, so a small enough step needs no look at the rows.
     """
     if not np.isfinite(logit.value):
         return False
@@ -29,16 +35,18 @@ def proves_overlap(logit: Optimum, events: Array, nonevents: Array) -> bool:
     if curvature[0] <= 1e-12 * curvature[-1]:
         return False
     step = directions @ (logit.score @ directions / curvature)
-    return all(np.abs(step @ rows).max(initial=0.0) < 0.5 for rows in (events, nonevents))
+    if step.dot(step) * longest**2 < 0.25:
+        return True
+    return all(np.abs(step @ rows).max(initial=0.0) < 0.5 for _, rows in runs)
 
 
-def separating_columns(events: Array, nonevents: Array, columns: Array) -> list[int] | None:
+def separating_columns(runs: Runs, columns: Array) -> list[int] | None:
     """Return a few columns that separate the data, or None if the data overlap.
 
-    ``columns @ d`` gives the original columns' share in a direction ``d`` of the ``(p, n)``
-    designs. A row of zeros in it marks a column, such as the constant, that is never named.
+    ``columns @ d`` gives the original columns' share in a direction ``d`` of the design. A row
+    of zeros in it marks a column, such as the constant, that is never named.
     """
-    signed = np.hstack([events, -nonevents])
+    signed = np.hstack([sign * rows for sign, rows in runs])
     found: set[int] | None = None
     for _ in range(_MAX_DIRECTIONS):
         direction = _sparsest_direction(signed, columns, [])

@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +23,6 @@ from plinkglm.distributions.power import PowerFamily
 from plinkglm.likelihoods.anchor import Anchor
 from plinkglm.likelihoods.binary import BinaryLikelihood
 from plinkglm.likelihoods.binary_regression import BinaryRegression
-from plinkglm.likelihoods.patterns import merge_binary_rows
 from plinkglm.likelihoods.protocol import Block, Derivatives, finite_gradients
 from plinkglm.likelihoods.whitening import Whitening
 
@@ -228,11 +227,7 @@ class HeteroskedasticLikelihood(BinaryLikelihood):
     """The likelihood of binomial rows under a `HeteroskedasticRegression`."""
 
     regression: HeteroskedasticRegression
-
-    @classmethod
-    def build(cls, family: PowerFamily, alpha: float | None, rows: Rows) -> Self:
-        merged = merge_binary_rows(rows)
-        return cls(HeteroskedasticRegression.for_rows(family, alpha, merged), rows, merged)
+    _kind = HeteroskedasticRegression
 
     @cached_property
     def plain(self) -> BinaryLikelihood:
@@ -251,7 +246,7 @@ class HeteroskedasticLikelihood(BinaryLikelihood):
         alpha = np.exp(regression.log_alpha(thetas))[:, None]
         total, by_log_alpha = np.full(len(thetas), self._constant), np.zeros(len(thetas))
         by_loading = np.zeros_like(loadings)
-        for side, vectors, features, counts in self._tiles(len(thetas)):
+        for side, vectors, features, counts in self._filled(self._tiles(len(thetas))):
             scaled, inverse_scale = regression.factors(loadings[vectors], features)
             terms = side.terms(baseline, scaled + loadings[vectors, -1:], alpha[vectors], order=1)
             pull = terms.z * counts
@@ -269,14 +264,14 @@ class HeteroskedasticLikelihood(BinaryLikelihood):
     @np.errstate(all="ignore")
     def derivatives(self, theta: Array) -> Derivatives:
         regression, baseline = self.regression, self.regression.family.baseline
-        anchor, plain = regression.anchor(theta[None]), regression.plain.n_features
+        (alpha, anchor), plain = regression.shape_at(theta), regression.plain.n_features
         loadings = regression.loadings(theta[None], anchor)[0]
-        alpha, size = np.exp(regression.log_alpha(theta[None])[0]), len(loadings)
+        size = len(loadings)
 
         value, by_log_alpha = self._constant, np.zeros(2)
         score, mixed, hessian = np.zeros(size), np.zeros(size), np.zeros((size, size))
         bend = np.zeros((len(regression.scaling), size))
-        for side, _, features, counts in self._tiles(1):
+        for side, _, features, counts in self._filled(self._tiles_of_one):
             z, tangents = regression.tangents(loadings, features)
             terms = side.terms(baseline, z, alpha)
             pull = terms.z * counts

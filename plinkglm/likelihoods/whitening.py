@@ -166,7 +166,7 @@ def _moments(design: Array, weights: Array) -> tuple[Array, Array, Array]:
 
 
 def _other_than_binary(columns: Array) -> Array:
-    return (columns != (columns == 1)).any(axis=1)
+    return ((columns != 0) & (columns != 1)).any(axis=1)
 
 
 def _inverse_root(

@@ -211,26 +211,22 @@ class BinaryModel(Model):
     def _fit_logit(self) -> Optimum:
         """Fit the plain logit, and refuse data that are separated."""
         logit = self._plain.as_logit()
-        whitening = logit.regression.whitening
-        designs = (
-            logit.events.features[: len(whitening)],
-            logit.nonevents.features[: len(whitening)],
-        )
+        whitening, start = logit.regression.whitening, logit.discriminant()
         if self.link.name == "logit":
-            start = warm_start(logit, logit.start())
+            start = warm_start(logit, start)
         else:
             # Other links need only a start and the proof, which a loose fit mostly gives.
-            start = warm_start(logit, logit.start(), _LOOSE)
+            start = warm_start(logit, start, _LOOSE)
             loose = maximize(logit, start, tolerance=_LOOSE, max_iterations=25)
-            if proves_overlap(loose, *designs):
+            if proves_overlap(loose, logit.whitened_runs(), logit.longest_row):
                 return replace(loose, theta=loose.theta + newton_step(loose.score, loose.hessian))
             start = loose.theta
         optimum = maximize(logit, start, max_iterations=25)
-        if not proves_overlap(optimum, *designs):
+        if not proves_overlap(optimum, logit.whitened_runs(), logit.longest_row):
             shares = whitening.matrix * whitening.scale[:, None]
             if np.count_nonzero(whitening.ones) == 1:
                 shares[whitening.constant] = 0.0
-            columns = separating_columns(*designs, shares)
+            columns = separating_columns(logit.whitened_runs(), shares)
             if columns is not None:
                 names = [self.param_names[column] for column in columns or [0]]
                 remedy = "These fits are finite: {}fit_regularized() and fit_bayes().".format(

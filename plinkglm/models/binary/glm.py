@@ -23,6 +23,9 @@ from plinkglm.models.binary.scale_checks import (
 from plinkglm.models.binary.scale_results import ScaledResults
 from plinkglm.models.keywords import advises
 
+#: A formula's design is already a copy of the data. If it has more cells than this (100 MB), only
+#: some share of it is held in whitened form too, so that a fit needs less than twice its memory.
+_LARGE_DESIGN, _HELD = 12_500_000, 0.55
 #: A likelihood that is in use on each set of rows. Other links borrow its merged, whitened data.
 _PREPARED: WeakValueDictionary[Rows, BinaryLikelihood] = WeakValueDictionary()
 
@@ -156,10 +159,12 @@ class PowerLinkGLM(BinaryModel):
             family, alpha = self.link.family, self.link.alpha
             if (prepared := _PREPARED.get(rows)) is not None:
                 return prepared.under(family=family, fixed_alpha=alpha)
-            return _PREPARED.setdefault(rows, BinaryLikelihood.build(family, alpha, rows))
-        likelihood = HeteroskedasticLikelihood.build(self.link.family, self.link.alpha, rows)
-        check_scale_varies(likelihood, [*self.inputs.schema.mean.names, *self._extra_names()])
-        return likelihood
+            is_tight = self.formula is not None and rows.exog.size > _LARGE_DESIGN
+            likelihood = BinaryLikelihood.build(family, alpha, rows, _HELD if is_tight else 1.0)
+            return _PREPARED.setdefault(rows, likelihood)
+        scaled = HeteroskedasticLikelihood.build(self.link.family, self.link.alpha, rows)
+        check_scale_varies(scaled, [*self.inputs.schema.mean.names, *self._extra_names()])
+        return scaled
 
     def _likelihood_in(self, regression: Any, rows: Rows) -> BinaryLikelihood:
         kind = BinaryLikelihood if rows.exog_scale is None else HeteroskedasticLikelihood

@@ -11,6 +11,9 @@ from scipy import fft, special
 
 from plinkglm.arrays import BLOCK, Array, blocks
 
+#: Up to this length, multiplying every pair of a chain's draws is faster than a Fourier transform.
+_SHORT = 100
+
 
 class Mixing(NamedTuple):
     """Each field has an entry for each parameter. R-hat is NaN for one that never moves."""
@@ -65,13 +68,26 @@ def _rhat(chains: Array) -> Array:
     return np.sqrt(chains.mean(axis=-1).var(axis=-1, ddof=1) / within + 1 - 1 / length)
 
 
+def _lagged_products(chains: Array) -> Array:
+    """Return the sum of ``x[t] * x[t + lag]`` over each ``(chains, draws)`` matrix, by lag."""
+    length = chains.shape[-1]
+    if length <= _SHORT:
+        # Rows that are read one entry longer than they were written turn diagonals into columns.
+        products = np.zeros((*chains.shape[:-2], length + 1, 2 * length))
+        np.matmul(chains.mT, chains, out=products[..., :length, :length])
+        flat = products.reshape(*chains.shape[:-2], -1)[..., :-length]
+        return flat.reshape(*chains.shape[:-2], length, -1)[..., :length].sum(axis=-2)
+    padded = fft.next_fast_len(2 * length, real=True)
+    spectrum = fft.rfft(chains, padded).view(float)
+    power = np.einsum("...cf,...cf->...f", spectrum, spectrum)
+    return fft.irfft(power[..., ::2] + power[..., 1::2], padded)[..., :length]
+
+
 def _ess(chains: Array) -> Array:
     """Return the ESS of each ``(chains, draws)`` matrix, by Geyer's monotone sequence."""
     length, count = chains.shape[-1], chains.shape[-2] * chains.shape[-1]
-    means, padded = chains.mean(axis=-1), fft.next_fast_len(2 * length, real=True)
-    spectrum = fft.rfft(chains - means[..., None], padded).view(float)
-    power = np.einsum("...cf,...cf->...f", spectrum, spectrum)
-    covariance = fft.irfft(power[..., ::2] + power[..., 1::2], padded)[..., :length] / count
+    means = chains.mean(axis=-1)
+    covariance = _lagged_products(chains - means[..., None]) / count
     total = covariance[..., :1] + means.var(axis=-1, ddof=1)[..., None]
     correlation = 1 - (covariance[..., :1] * length / (length - 1) - covariance) / total
     correlation[..., 0] = 1.0

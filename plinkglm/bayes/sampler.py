@@ -118,6 +118,11 @@ def _check_count(argument: str, value: float, least: float, most: float) -> None
         raise InputError(f"{argument} must be a number {limits}, but it is {value!r}.")
 
 
+class _Ensemble(emcee.EnsembleSampler):
+    #: The moves bring their own generator, and copying emcee's at each step takes half of its time.
+    random_state = None
+
+
 class _Run:
     """One emcee sampler, whose walkers start by importance resampling and so need no burn-in."""
 
@@ -133,7 +138,7 @@ class _Run:
         self.state = emcee.State(start.points, log_prob=start.log_posterior)
         # The steps to take at a time: enough to share overheads, few enough to move the bar.
         self._batch = min(20_000, 10**8 // proposal.cost) // (move.tries * walkers)
-        self._sampler = emcee.EnsembleSampler(
+        self._sampler = _Ensemble(
             self.walkers, self.target.size, self.target.loglike, moves=move, vectorize=True
         )
 

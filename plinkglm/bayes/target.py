@@ -14,6 +14,7 @@ from scipy import special
 
 from plinkglm.arrays import BLOCK, Array, blocks
 from plinkglm.bayes.densities import Uniform
+from plinkglm.bayes.precision import batch_loglike
 from plinkglm.bayes.priors import raw_units
 from plinkglm.bayes.terms import Derived, LogPrior, Marginals, Raw, Units, add_derivatives
 from plinkglm.likelihoods.protocol import Derivatives, Likelihood, finite_gradients
@@ -37,7 +38,7 @@ class LogPosterior:
         values = self.prior.value(thetas)
         possible = np.isfinite(values)
         if possible.any():
-            values[possible] += self.likelihood.loglike(thetas[possible])
+            values[possible] += batch_loglike(self.likelihood, thetas[possible])
         return values
 
     def gradient(self, thetas: Array) -> tuple[Array, Array]:

@@ -4,9 +4,10 @@ With cdf ``G`` and density ``g``, the power cdf is ``G**alpha = exp(-alpha * H)`
 ``H = -log G``. So a baseline is written in terms of ``H`` and of the reversed hazard
 ``h = g / G = -H'``. Both keep their relative accuracy where ``G`` rounds to 0 or to 1.
 
-The methods take and return float arrays of at least one dimension. They may overflow on the way
-to a right answer, so callers silence NumPy's floating-point warnings. They prefer NumPy's
-vectorised ``exp`` and ``log1p`` to SciPy's scalar loops, which take several times as long.
+The methods take and return float arrays of at least one dimension; `minus_logcdf` also serves
+single precision. They may overflow on the way to a right answer, so callers silence NumPy's
+floating-point warnings. They prefer NumPy's vectorised ``exp`` and ``log1p`` to SciPy's scalar
+loops, which take several times as long.
 """
 
 from abc import ABC, abstractmethod
@@ -80,10 +81,9 @@ class Logistic(Baseline):
 
     def minus_logcdf(self, z: Array) -> Array:
         out = np.negative(z)
-        np.log1p(np.exp(out, out=out), out=out)
-        if not z.min(initial=0.0) > -700:
-            np.negative(z, out=out, where=z < -700)
-        return out
+        if out.max(initial=0.0) < 80:  # In single precision the exponential soon overflows.
+            return np.log1p(np.exp(out, out=out), out=out)
+        return np.maximum(np.log1p(np.exp(out.clip(-np.inf, 80))), out, out=out)
 
     def reversed_hazard(self, z: Array, minus_logcdf: Array) -> tuple[Array, Array]:
         return 1 / (1 + np.exp(z)), -np.exp(-minus_logcdf)

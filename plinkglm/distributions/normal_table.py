@@ -1,7 +1,8 @@
 """``-log Phi(z)`` from a table, several times as fast as SciPy's scalar loop and as accurate.
 
 Probit links spend most of their time in this one function. Its logarithm is close to a parabola
-on the right and to a logarithm on the left, so cubic pieces of width 1/256 match it to 1e-13.
+on the right and to a logarithm on the left, so cubic pieces of width 1/256 match it to 1e-13,
+and straight ones to the 1e-6 that single precision needs.
 """
 
 from functools import cache
@@ -17,14 +18,14 @@ _WORTHWHILE = 768
 
 
 @cache
-def _coefficients() -> Array:
+def _coefficients(dtype: np.dtype) -> Array:
     """Return each piece's polynomial in its own coordinate from 0 to 1, highest power first."""
-    nodes = (1 + np.polynomial.chebyshev.chebpts1(4)) / 2
+    nodes = (1 + np.polynomial.chebyshev.chebpts1(2 if dtype == np.float32 else 4)) / 2
     z = (np.arange(2 * _REACH * _PIECES_PER_UNIT) + nodes[:, None]) / _PIECES_PER_UNIT - _REACH
     values = np.log(-special.log_ndtr(z))
     coefficients = np.linalg.inv(np.vander(nodes)) @ (values - values[0])
     coefficients[-1] += values[0]
-    return coefficients
+    return coefficients.astype(dtype)
 
 
 def minus_log_ndtr(z: Array) -> Array:
@@ -36,7 +37,7 @@ def minus_log_ndtr(z: Array) -> Array:
     position -= out
     piece = out.astype(np.intp)
     piece += _REACH * _PIECES_PER_UNIT
-    leading, *others = _coefficients()
+    leading, *others = _coefficients(z.dtype)
     leading.take(piece, mode="clip", out=out)
     term = np.empty_like(out)
     for coefficient in others:

@@ -16,7 +16,7 @@ from plinkglm.arrays import Array
 from plinkglm.distributions.baselines import Baseline, minus_log1mexp
 
 #: Below this ``u`` nears underflow, and ``1 - F`` is ``alpha * (1 - G)`` to all digits.
-_TINY = 1e-280
+_TINY, _TINY_SINGLE = 1e-280, 1e-30
 #: Above this ``F`` underflows.
 _HUGE = 709.0
 
@@ -32,6 +32,12 @@ class Terms(NamedTuple):
     aa: Array
 
 
+def _underflowing(u: Array) -> Array | None:
+    """Return where ``u`` nears underflow, or None if it does so nowhere."""
+    tiny = _TINY_SINGLE if u.dtype == np.float32 else _TINY
+    return None if u.min(initial=1.0) > tiny else u <= tiny
+
+
 def log_cdf(baseline: Baseline, z: Array, alpha: Array | float) -> Array:
     """Return ``log F``; ``alpha`` broadcasts to the shape of ``z``."""
     out = baseline.minus_logcdf(z)
@@ -45,8 +51,7 @@ def log_sf(baseline: Baseline, z: Array, alpha: Array | float) -> Array:
     u *= alpha
     out = minus_log1mexp(u)
     np.negative(out, out=out)
-    if not u.min(initial=1.0) > _TINY:
-        far = u <= _TINY
+    if (far := _underflowing(u)) is not None:
         out[far] = np.log(np.broadcast_to(alpha, z.shape)[far]) + baseline.logsf(z[far])
     return out
 
@@ -65,7 +70,7 @@ def sum_log_sf(baseline: Baseline, z: Array, alpha: Array, counts: Array) -> Arr
     terms = baseline.minus_logcdf(z)
     terms *= -alpha
     np.negative(np.expm1(terms, out=terms), out=terms)
-    underflows = not terms.min(initial=1.0) > _TINY
+    underflows = _underflowing(terms) is not None
     totals = np.log(terms, out=terms) @ counts
     if underflows or not totals.max() < -0.01 * counts.sum():
         return log_sf(baseline, z, alpha) @ counts
@@ -95,8 +100,7 @@ def log_sf_terms(baseline: Baseline, z: Array, alpha: Array | float, order: int 
     odds = 1 / np.expm1(u)
     value = -np.log1p(odds)
     share = u * odds
-    far = None if u.min(initial=1.0) > _TINY else u <= _TINY
-    if far is not None:
+    if (far := _underflowing(u)) is not None:
         tail = log_cdf_terms(baseline.mirror, -z[far], 1.0)
         value[far] = np.log(np.broadcast_to(alpha, z.shape)[far]) + tail.value
         share[far], rate[far] = 1.0, tail.z

@@ -171,6 +171,10 @@ class Likelihood(ABC):
         """Rows with the same likelihood, but with repeats merged, in an order set by the data."""
         return self.rows
 
+    def single_loglike(self, thetas: Array) -> Array | None:
+        """Return `loglike` by single-precision arithmetic, unchecked, if that is faster."""
+        return None
+
     def draw_effects(self, thetas: Array, rng: np.random.Generator) -> Array | None:
         """Draw any latent effects given the data and each vector, ``(m, groups, q)``."""
         return None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
@@ -45,7 +46,7 @@ class DoubleLikelihood(Likelihood):
         #: The derivatives of the two predictors in their coordinates, ``(p, n)`` and ``(q, n)``.
         self.x = regression.mean.features(rows.exog)
         self.z = regression.dispersion.features(dispersion_design(rows))
-        self._base = regression.base(rows)
+        self._y, self._base = rows.response, regression.base(rows)
         prior = np.ones(len(rows)) if rows.var_weights is None else rows.var_weights
         self._log_prior = np.log(prior)
         self._constant = float(self.weights @ regression.family.log_base(rows.response))
@@ -75,7 +76,7 @@ class DoubleLikelihood(Likelihood):
     @np.errstate(all="ignore")
     def terms(self, thetas: Array, order: int, rows: slice = _ALL) -> Terms:
         """Return the unweighted terms of a run of rows, with derivatives up to ``order``."""
-        family, y = self.regression.family, self.rows.response[rows]
+        family, y = self.regression.family, self._y[rows]
         g, h = self.regression.mean.link, self.regression.dispersion.link
         eta, lam = self.predictors(thetas, rows)
         mean, log_precision = g.inverse(eta), self._log_prior[rows] - h.log_inverse(lam)
@@ -101,8 +102,9 @@ class DoubleLikelihood(Likelihood):
 
     def _tiles(self, n_vectors: int) -> Iterator[tuple[slice, slice]]:
         """Yield runs of vectors and of rows."""
-        height = min(n_vectors, max(16, BLOCK // len(self.rows)))
-        for rows in blocks(len(self.rows), BLOCK // max(height, 1)):
+        size = 8 * BLOCK // self.x.itemsize
+        height = min(n_vectors, max(16, size // len(self.rows)))
+        for rows in blocks(len(self.rows), size // max(height, 1)):
             for vectors in blocks(n_vectors, height):
                 yield vectors, rows
 
@@ -112,6 +114,13 @@ class DoubleLikelihood(Likelihood):
         for vectors, rows in self._tiles(len(thetas)):
             total[vectors] += self.terms(thetas[vectors], 0, rows).value @ self.weights[rows]
         return np.where(np.isfinite(total), total, -np.inf)
+
+    @np.errstate(over="ignore")
+    def single_loglike(self, thetas: Array) -> Array:
+        single = copy.copy(self)
+        for name in ("x", "z", "weights", "_y", "_base", "_log_prior"):
+            setattr(single, name, getattr(self, name).astype(np.float32))
+        return single.loglike(thetas.astype(np.float32))
 
     @np.errstate(all="ignore")
     def gradient(self, thetas: Array) -> tuple[Array, Array]:

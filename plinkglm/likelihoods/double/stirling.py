@@ -4,7 +4,7 @@
 
 Taken from ``gammaln``, ``digamma`` and ``polygamma`` it cancels to nothing at large shapes, and
 the last of these costs more than the rest of a fit. Here the recurrence of the gamma function
-moves the argument up to where the asymptotic series holds to 1e-13.
+moves the argument up to where the asymptotic series holds to 1e-13, or in single precision 1e-6.
 """
 
 import math
@@ -13,21 +13,24 @@ import numpy as np
 
 from plinkglm.arrays import Array
 
-_LARGE = 6
+#: By the bytes in a number: from where the series holds, and with how many terms.
+_REACH = {8: (6, 7), 4: (3, 3)}
 #: ``delta(x)`` is the sum of these over ``x``, ``x**3``, ``x**5``, ...
 _SERIES = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360, 1 / 156])
 _POWERS = np.arange(1.0, 2 * len(_SERIES), 2)
-_BY_ORDER = (_SERIES, -_POWERS * _SERIES, _POWERS * (_POWERS + 1) * _SERIES)
+#: Python's own floats leave an array in its precision.
+_BY_ORDER = (_SERIES * [_POWERS**0, -_POWERS, _POWERS * (_POWERS + 1)]).tolist()
 #: By the number of steps ``n``: the polynomial ``(1 - u) (1 - 2 u) ... (1 - (n - 1) u)``.
-_PRODUCTS = [np.poly(np.arange(1.0, steps)) for steps in range(_LARGE + 1)]
+_PRODUCTS = [np.atleast_1d(np.poly(np.arange(1.0, steps))).tolist() for steps in range(7)]
 
 
 def stirling_error(x: Array, order: int = 0) -> list[Array]:
     """Return ``delta(x)``, ``x delta'(x)`` and ``x**2 delta''(x)``, up to that order."""
-    steps = _LARGE - math.floor(np.fmin.reduce(x, axis=None, initial=_LARGE))
+    large, terms = _REACH[x.itemsize]
+    steps = large - math.floor(np.fmin.reduce(x, axis=None, initial=large))
     inverse = 1 / (x + steps)
     square = inverse * inverse
-    out = [_polynomial(series, square) for series in _BY_ORDER[: order + 1]]
+    out = [_polynomial(series[:terms], square) for series in _BY_ORDER[: order + 1]]
     for part in out:
         part *= inverse
     if not steps:
@@ -54,7 +57,7 @@ def stirling_error(x: Array, order: int = 0) -> list[Array]:
     return out
 
 
-def _polynomial(coefficients: Array, x: Array) -> Array:
+def _polynomial(coefficients: list[float], x: Array) -> Array:
     """Evaluate by Horner's rule, in place. The constant comes first."""
     total = coefficients[-1] * x
     for coefficient in coefficients[-2:0:-1]:

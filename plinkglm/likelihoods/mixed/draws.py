@@ -8,7 +8,6 @@ import numpy as np
 
 from plinkglm.arrays import Array
 from plinkglm.likelihoods.mixed.integrands import Integrands
-from plinkglm.likelihoods.mixed.modes import inverse_root
 from plinkglm.likelihoods.mixed.panels import PANEL, interpolate
 from plinkglm.likelihoods.mixed.quadrature import Patch, Tolerance, integrate
 
@@ -17,42 +16,33 @@ DRAW_TOLERANCE = 1e-3
 _FINE = 32
 
 
-def complete_draws(integrands: Integrands, points: Array, rng: np.random.Generator) -> Array:
-    """Return a draw from each integrand, given ``points`` that are NaN or from a shared lattice."""
-    missing = np.flatnonzero(np.isnan(points[:, 0]))
-    if len(missing) < len(points):
-        points = _scatter(integrands, points, rng)
-    if len(missing):
-        tolerance = Tolerance(DRAW_TOLERANCE, DRAW_TOLERANCE / 10)
-        shifts = rng.random((len(missing), integrands.dimension)) - 0.5
-        for patch in integrate(integrands.take(missing), tolerance, shifts):
-            points[missing[np.sort(patch.items)]] = _pick_nodes(patch, rng)
+def draw_each(integrands: Integrands, rng: np.random.Generator) -> Array:
+    """Return a draw from each integrand, on a lattice of its own."""
+    points = np.full((len(integrands), integrands.dimension), np.nan)
+    tolerance = Tolerance(DRAW_TOLERANCE, DRAW_TOLERANCE / 10)
+    for patch in integrate(integrands, tolerance, rng.random(points.shape) - 0.5):
+        points[np.sort(patch.items)] = _pick_nodes(patch, rng)
     return points
 
 
-def pick(mass: Array, rows: Array, rng: np.random.Generator) -> Array:
-    """Draw a column in proportion to its mass, for each of the ``rows``, which may repeat."""
-    # First a run of columns and then one within it: a running sum of them all is slow.
-    width = int(np.sqrt(mass.shape[1])) + 1
-    members = np.arange(mass.shape[1])[:, None] // width == np.arange(width)
-    run = _first_above((mass @ members.astype(float))[rows], rng)
-    columns = run[..., None] * width + np.arange(width)
-    within = mass.take(rows[..., None] * mass.shape[1] + columns, mode="clip")
-    return run * width + _first_above(within * (columns < mass.shape[1]), rng)
+def pick(mass: Array, columns: Array, rng: np.random.Generator) -> Array:
+    """Draw a row in proportion to its mass, for each of the ``columns``, which may repeat."""
+    # First a run of rows and then one within it: a running sum of them all is slow.
+    (count, stride), flat = mass.shape, columns.ravel()
+    width = int(np.sqrt(count / 2)) + 1
+    members = np.arange(count) // width == np.arange(-(-count // width))[:, None]
+    first = width * _choose((members.astype(mass.dtype) @ mass).take(flat, axis=1), rng)
+    cells = first * stride + flat + stride * np.arange(width)[:, None]
+    within = mass.take(cells, mode="clip")
+    within[cells >= mass.size] = 0.0
+    return (first + _choose(within, rng)).reshape(columns.shape)
 
 
-def _first_above(mass: Array, rng: np.random.Generator) -> Array:
-    cumulative = mass @ np.tri(mass.shape[-1]).T
-    return (cumulative > rng.random((*mass.shape[:-1], 1)) * cumulative[..., -1:]).argmax(axis=-1)
-
-
-def _scatter(integrands: Integrands, points: Array, rng: np.random.Generator) -> Array:
-    """Take a short Metropolis step, so that groups that shared a node do not tie."""
-    # No link gives a trial much more information than 1, so nearly every step is accepted.
-    scale = 0.2 * inverse_root(integrands.information(np.ones(len(integrands.z))))
-    moved = points + np.einsum("pqr,pr->pq", scale, rng.standard_normal(points.shape))
-    gain = integrands.log_values_at(moved) - integrands.log_values_at(points)
-    return np.where((gain > -rng.standard_exponential(len(gain)))[:, None], moved, points)
+def _choose(mass: Array, rng: np.random.Generator) -> Array:
+    """Draw a row from each column of a short matrix."""
+    cumulative = np.tri(len(mass), dtype=mass.dtype) @ mass
+    target = rng.random(mass.shape[1], dtype=mass.dtype) * cumulative[-1]
+    return (cumulative[:-1] < target).sum(axis=0, dtype=np.int16).astype(np.intp)
 
 
 def _pick_nodes(patch: Patch, rng: np.random.Generator) -> Array:
@@ -68,6 +58,6 @@ def _pick_nodes(patch: Patch, rng: np.random.Generator) -> Array:
     if grid is PANEL:
         # Panels have fixed nodes, so the draw is made again on a finer, shifted grid.
         points = (np.arange(_FINE) + rng.random((len(rows), 1))) * 2 / _FINE - 1
-        chosen = _first_above(interpolate(patch.mass[rows], points), rng)
+        chosen = _choose(interpolate(patch.mass[rows], points).T, rng)
         standard[1] = points[np.arange(len(rows)), chosen]
     return np.einsum("pqr,rp->pq", frames[rows], standard)

@@ -49,7 +49,7 @@ class Lattice(NamedTuple):
         lower = (shares[2 : 2 + q] ** 2 + shares[2 + q : 2 + 2 * q] ** 2).max(axis=0)
         gap = np.maximum(np.abs(shares[2 + 2 * q :]).max(axis=0), np.sqrt(lower))
         # Continue the two outer shells as a geometric series.
-        beyond = outer**2 / np.maximum(inner - outer, 0.05 * outer + 1e-300)
+        beyond = outer**2 / np.maximum(inner - outer, 0.05 * outer + 1e-30)
         return gap * np.maximum(2 * gap**2 if bold else gap, ratio), beyond
 
 

@@ -15,7 +15,8 @@ import numpy as np
 
 from plinkglm.arrays import Array, Rows, blocks
 from plinkglm.distributions.baselines import Laplace
-from plinkglm.likelihoods.mixed.draws import DRAW_TOLERANCE, complete_draws
+from plinkglm.likelihoods.mixed.conditional import Vectors
+from plinkglm.likelihoods.mixed.draws import DRAW_TOLERANCE, draw_each
 from plinkglm.likelihoods.mixed.groups import Groups
 from plinkglm.likelihoods.mixed.integrands import TILE, Integrands
 from plinkglm.likelihoods.mixed.quadrature import (
@@ -27,7 +28,7 @@ from plinkglm.likelihoods.mixed.quadrature import (
 )
 from plinkglm.likelihoods.mixed.regression import MixedRegression, random_parts
 from plinkglm.likelihoods.mixed.scores import Curvatures, Scores
-from plinkglm.likelihoods.mixed.shared import SharedLattice, Vectors
+from plinkglm.likelihoods.mixed.shared import SharedLattice
 from plinkglm.likelihoods.outcomes import log_binomial_coefficient
 from plinkglm.likelihoods.patterns import merge_binary_rows
 from plinkglm.likelihoods.protocol import Derivatives, Likelihood, finite_gradients
@@ -293,12 +294,10 @@ class MixedLikelihood(Likelihood):
         for batch in blocks(len(thetas), _RUN // len(kinds)):
             some = thetas[batch]
             points = shared.draw(self._coefficients(some), kinds, rng)
-            for part in self._batches(len(some), len(kinds)):
-                integrands, flat = (
-                    self.integrands(some[part], kinds),
-                    points[part].reshape(-1, shape[2]),
-                )
-                points[part] = complete_draws(integrands, flat, rng).reshape(-1, *shape[1:])
+            left = np.flatnonzero(np.isnan(points[:, 0, 0]))
+            for part in self._batches(len(left), len(kinds)):
+                drawn = draw_each(self.integrands(some[left[part]], kinds), rng)
+                points[left[part]] = drawn.reshape(-1, *shape[1:])
             out[batch] = points @ regression.root(some).mT
         return out
 

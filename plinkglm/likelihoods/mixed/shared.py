@@ -1,9 +1,8 @@
 """Many vectors at once, on one lattice that all groups share.
 
 Small groups need no lattice of their own: one that covers the distribution of the effects and is
-fine enough for the largest group serves them all. No mode is then sought, each covariate pattern
-is evaluated once however many groups hold it, and one matrix product sums patterns to groups.
-The error is still estimated, for every vector.
+fine enough for the largest group serves them all. No mode is then sought, and `conditional`
+evaluates all groups together. The error is still estimated, for every vector.
 """
 
 from __future__ import annotations
@@ -12,12 +11,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from plinkglm.arrays import BLOCK, Array, blocks
-from plinkglm.distributions import power
+from plinkglm.arrays import BLOCK, Array, blocks, evenly_spaced
 from plinkglm.distributions.baselines import LOG_SQRT_2PI, Baseline
-from plinkglm.likelihoods.mixed.draws import pick
+from plinkglm.likelihoods.mixed.conditional import IMPOSSIBLE, Conditional, Vectors
+from plinkglm.likelihoods.mixed.draws import DRAW_TOLERANCE, pick
 from plinkglm.likelihoods.mixed.groups import Groups
 from plinkglm.likelihoods.mixed.lattice import (
     Lattice,
@@ -34,26 +32,16 @@ _INFORMATION = 0.2
 _AFFORDABLE = 10
 #: The groups' errors differ in sign, so the sum of their bounds is at least this much too high.
 _CANCELLING = 4
-#: The most patterns times nodes to hold for one vector.
+#: The most numbers to hold for one vector.
 _LARGEST = 2**23
 #: Spacings come from a ladder with this ratio, so that many vectors get the same lattice.
 _RUNG = 2 ** (1 / 4)
 _PILOTS = 10
-#: Patterns times nodes times vectors in one step.
-_BATCH = 16 * BLOCK
-
-
-class Vectors(NamedTuple):
-    """A cell's argument is ``features @ loadings + unit * design @ factors @ u``."""
-
-    loadings: Array
-    factors: Array
-    unit: Array
-    alpha: Array
-
-    def take(self, index: Array | slice) -> Vectors:
-        """Return some of the vectors."""
-        return Vectors(*(part[index] for part in self))
+#: The error estimate varies with a lattice's shift, and to refuse some shifts would bias the draws.
+#: So they keep the spacing that the pilots chose, unless its error is this many times too large.
+_SLACK = 4
+#: The numbers to hold in one step, for all of its vectors.
+_BATCH = 40 * BLOCK
 
 
 class _Attempt(NamedTuple):
@@ -62,7 +50,7 @@ class _Attempt(NamedTuple):
     vectors: Array
     #: ``(vectors, groups)``; NaN where the lattice was not accurate enough.
     log_integrals: Array
-    #: ``(groups, vectors, nodes)`` and ``(vectors, q, nodes)``.
+    #: ``(nodes, vectors, groups)`` and ``(vectors, q, nodes)``.
     mass: Array
     points: Array
 
@@ -72,17 +60,8 @@ class SharedLattice:
 
     def __init__(self, groups: Groups, baseline: Baseline, tolerance: float) -> None:
         self._groups, self._baseline, self._tolerance = groups, baseline, tolerance
-        layout, q = groups.layout, groups.design.shape[1]
-        _, first, pattern = np.unique(groups.keys, return_index=True, return_inverse=True)
-        order = np.argsort(first)  # This keeps the sides apart.
-        pattern, first = np.argsort(order)[pattern], first[order]
-        self._columns = np.hstack([groups.features[first], groups.design[first]])
-        split = int(np.searchsorted(first, layout.sides[1].start))
-        self._sides = (power.log_cdf, 0, split), (power.log_sf, split, len(first))
-        shape = len(groups), len(first)
-        counts = sparse.csr_array((groups.counts, (layout.owner, pattern)), shape)
-        self._counts = counts.toarray() if counts.nnz > 0.1 * np.prod(shape) else counts
-
+        self._conditional = Conditional(groups, baseline, tolerance / 2)
+        q = groups.design.shape[1]
         each = tolerance / groups.weights.sum()
         self._spacing = normal_spacing(_CANCELLING * each)
         self._radius = normal_radius(q, each / 30)
@@ -90,13 +69,12 @@ class SharedLattice:
         self._largest = squares[np.einsum("gqq->gq", squares).argmax(axis=0)]
         self._typical = squares.sum(axis=0) / groups.counts.sum()
         self._fewest = len(lattice((self._spacing,) * q, self._radius))
-        cost = len(first) + len(groups) + counts.nnz / 8
-        self._most = min(_AFFORDABLE * counts.nnz * self._fewest / cost, _LARGEST / len(first))
+        self._budget = _AFFORDABLE * len(groups.counts) * self._fewest
 
     def log_integrals(self, vectors: Vectors) -> Array:
         """Return the log integrals, ``(vectors, groups)``, or NaN to pass a vector on."""
         out = np.full((len(vectors.alpha), len(self._groups)), np.nan)
-        for attempt in self._settle(*self._plan(vectors)):
+        for attempt in self._settle(*self._plan(vectors, len(out) >= 20 * _PILOTS)):
             out[attempt.vectors] = attempt.log_integrals
         return out
 
@@ -104,16 +82,22 @@ class SharedLattice:
         """Draw ``u`` for groups of these kinds, ``(vectors, groups, q)``, or NaN to pass it on.
 
         The lattice is shifted at random, so each draw has the right distribution. But the draws of
-        one vector all lie on its lattice.
+        one vector all lie on its lattice, so they are scattered a little, to break their ties.
         """
         count, q = vectors.factors.shape[:2]
-        out, axes = np.full((count, len(kinds), q), np.nan), self._axes(vectors)[1]
-        for some, logs, mass, points in self._settle(*self._plan(vectors), rng):
-            rows = kinds[:, None] * len(some) + np.arange(len(some))
-            nodes = pick(mass.reshape(-1, mass.shape[2]), rows, rng).T
-            drawn = np.take_along_axis(points.mT, nodes[:, :, None], axis=1) @ axes[some].mT
-            out[some] = np.where(np.isnan(logs[:, :1, None]), np.nan, drawn)
-        return out
+        out, axes = np.full((count, q, len(kinds)), np.nan), self._axes(vectors)[1]
+        squares = self._groups.design_squares.reshape(-1, q * q)[kinds].T
+        for some, logs, mass, points in self._settle(*self._plan(vectors, True), rng):
+            columns = np.arange(len(some))[:, None] * mass.shape[2] + kinds
+            nodes = pick(mass.reshape(len(mass), -1), columns, rng)
+            drawn = np.take_along_axis(axes[some] @ points, nodes[:, None], axis=2)
+            # No link gives a trial much more information than 1, which bounds a draw's precision.
+            factors = vectors.unit[some, None, None] * vectors.factors[some]
+            precision = 1 + (factors @ factors.mT).reshape(-1, 1, q * q) @ squares
+            drawn += (rng.random(drawn.shape) - 0.5) * np.sqrt(12 * DRAW_TOLERANCE / precision)
+            drawn[np.isnan(logs[:, 0])] = np.nan
+            out[some] = drawn
+        return out.mT
 
     def _axes(self, vectors: Vectors) -> tuple[Array, Array]:
         """Return the principal axes of the information on ``u``, and the slope of ``z`` on each."""
@@ -121,8 +105,8 @@ class SharedLattice:
         squares, axes = np.linalg.eigh(factors.mT @ self._typical @ factors)
         return np.abs(vectors.unit[:, None]) * np.sqrt(np.maximum(squares, 0.0)), axes
 
-    def _plan(self, vectors: Vectors) -> tuple[Vectors, Array, Array]:
-        """Return the vectors, turned so that ``u`` follows `_axes`, their slopes and rungs."""
+    def _plan(self, vectors: Vectors, with_pilots: bool) -> tuple[Vectors, Array, Array, Array]:
+        """Return the vectors, turned so that ``u`` follows `_axes`, and what `_settle` needs."""
         steepness, axes = self._axes(vectors)
         factors = vectors.factors @ axes
         vectors = vectors._replace(factors=factors)
@@ -132,76 +116,94 @@ class SharedLattice:
         smooth = strip(self._baseline, vectors.alpha)[:, None]
         ratio = np.maximum(ratio, np.where(smooth > 0, self._spacing * steepness / smooth, 0.0))
         guess = np.column_stack([np.log(ratio) / np.log(_RUNG), np.zeros(len(ratio))])
-        if len(guess) >= 20 * _PILOTS:
+        lengths = self._conditional.lengths(vectors)
+        if with_pilots:
             # A few vectors, started too coarse, show by how much this guess is off.
-            pilots = np.arange(_PILOTS) * (len(guess) // _PILOTS)
+            pilots = evenly_spaced(len(guess), _PILOTS)
             rungs = np.maximum(np.round(guess[pilots]) - 3, 0)
-            for _ in self._settle(vectors.take(pilots), steepness[pilots], rungs):
+            for _ in self._settle(vectors.take(pilots), steepness[pilots], lengths[pilots], rungs):
                 pass
             excess = rungs - guess[pilots]
             guess[:, :-1] += np.quantile(excess[:, :-1].min(axis=1), 0.75)
             guess[:, -1] += np.quantile(excess[:, -1], 0.75)
-        return vectors, steepness, np.maximum(np.round(guess), 0)
+        return vectors, steepness, lengths, np.maximum(np.round(guess), 0)
 
     def _settle(
         self,
         vectors: Vectors,
         steepness: Array,
+        lengths: Array,
         rungs: Array,
         rng: np.random.Generator | None = None,
     ) -> Iterator[_Attempt]:
         """Raise each vector's ``rungs``, in place, until its lattice is accurate or too large.
 
         There is a column of them for the spacing on each axis, and a last one for the radius.
+        ``lengths`` are those of the vectors' series.
         """
         pending, q = np.arange(len(rungs)), steepness.shape[1]
         shifts = np.zeros(steepness.shape) if rng is None else rng.random(steepness.shape) - 0.5
+        slack = 1 if rng is None else _SLACK
         while True:
-            growth = _RUNG ** (rungs[pending] @ np.r_[np.ones(q), q / 2])
-            pending = pending[self._fewest * growth <= self._most]
-            if not len(pending):
+            nodes = self._fewest * _RUNG ** (rungs[pending] @ np.r_[np.ones(q), q / 2])
+            direct, by_series = self._conditional.costs(nodes, lengths[pending])
+            used = np.where(by_series < direct, lengths[pending], np.inf)
+            is_viable = np.minimum(direct, by_series) <= self._budget
+            is_viable &= self._conditional.sizes(nodes, used) <= _LARGEST
+            if not is_viable.any():
                 return
-            distinct, which = np.unique(rungs[pending], axis=0, return_inverse=True)
             failed = []
-            for position, factors in enumerate(_RUNG**distinct):
-                spacing, radius = self._spacing / factors[:q], self._radius * factors[q] ** 0.5
-                rule, alike = lattice(tuple(spacing.tolist()), radius), pending[which == position]
-                for part in blocks(len(alike), _BATCH // (len(rule) * max(self._counts.shape))):
-                    some = alike[part]
-                    points = rule.grid[1:] + (shifts[some] * spacing)[:, :, None]
-                    mass = self._masses(vectors.take(some), rule, points)
-                    step = np.linalg.norm(steepness[some] * spacing, axis=1)
-                    ratio = decay(self._baseline, vectors.alpha[some], step)
-                    logs, coarse, short = self._judge(mass, rule, ratio)
-                    rungs[some] += np.column_stack([*[coarse] * q, short])
-                    failed.append(some[coarse | short])
-                    yield _Attempt(some, logs, mass, points)
+            for some, rule, length in self._batches(pending[is_viable], rungs, used[is_viable]):
+                points = rule.grid[1:] + (shifts[some] * rule.spacing)[:, :, None]
+                values, is_accurate = self._conditional.at(vectors.take(some), points, length)
+                mass, log_scale = _masses(values, rule, points)
+                step = np.linalg.norm(steepness[some] * rule.spacing, axis=1)
+                ratio = decay(self._baseline, vectors.alpha[some], step)
+                logs, coarse, short = self._judge(mass, rule, ratio, slack)
+                rungs[some] += np.column_stack([*[coarse] * q, short]) & is_accurate[:, None]
+                lengths[some[~is_accurate]] = np.inf
+                is_poor = coarse | short | ~is_accurate
+                logs[is_poor] = np.nan
+                failed.append(some[is_poor])
+                yield _Attempt(some, logs + log_scale, mass, points)
             pending = np.concatenate(failed)
 
-    def _masses(self, vectors: Vectors, rule: Lattice, points: Array) -> Array:
-        """Return each group's weighted integrand at the points, ``(groups, vectors, nodes)``."""
-        count, q, nodes = points.shape
-        random = (vectors.unit[:, None, None] * vectors.factors @ points).transpose(1, 0, 2)
-        fixed = np.repeat(vectors.loadings.T, nodes, axis=1)
-        coefficients = np.vstack([fixed, random.reshape(q, -1)])
-        alpha = np.repeat(vectors.alpha, nodes)
-        terms = np.empty((len(self._columns), len(alpha)))
-        for formula, start, stop in self._sides:
-            for tile in blocks(stop - start, BLOCK // len(alpha)):
-                z = self._columns[start:stop][tile] @ coefficients
-                # A product with a dense matrix would turn an infinity into NaN.
-                np.maximum(formula(self._baseline, z, alpha), -1e9, out=terms[start:stop][tile])
-        values = (self._counts @ terms).reshape(-1, count, nodes)
-        values += np.log(rule.spacing).sum() - q * LOG_SQRT_2PI - 0.5 * (points**2).sum(axis=1)
-        # The exponential is many times slower where it underflows.
-        return np.exp(np.maximum(values, -690.0, out=values), out=values)
+    def _batches(
+        self, vectors: Array, rungs: Array, lengths: Array
+    ) -> Iterator[tuple[Array, Lattice, float]]:
+        """Yield some of the vectors at a time, with their lattice and their longest series."""
+        order = np.lexsort([lengths, *rungs[vectors].T])
+        vectors, lengths = vectors[order], lengths[order]
+        keys = np.column_stack([rungs[vectors], np.isinf(lengths)])
+        cuts = np.flatnonzero(np.diff(keys, axis=0).any(axis=1)) + 1
+        for alike, needs in zip(np.split(vectors, cuts), np.split(lengths, cuts), strict=True):
+            *factors, wider = _RUNG ** rungs[alike[0]]
+            spacing = tuple(self._spacing / factor for factor in factors)
+            rule = lattice(spacing, self._radius * wider**0.5)
+            size = self._conditional.sizes(len(rule), needs[-1])
+            for part in blocks(len(alike), int(_BATCH // size)):
+                yield alike[part], rule, needs[part][-1]
 
-    def _judge(self, mass: Array, rule: Lattice, ratio: Array) -> tuple[Array, Array, Array]:
-        """Return the log integrals or NaN, and whether the rule was too coarse, or too short."""
-        sums = (rule.probes.T @ mass.reshape(-1, len(rule)).T).reshape(-1, *mass.shape[:2])
-        spacing, radius = self._groups.weights @ np.array(rule.errors(sums, ratio, bold=True))
-        coarse, short = spacing > _CANCELLING * self._tolerance, radius > self._tolerance / 2
-        # Sums near underflow have lost their digits, and no other lattice would mend that.
-        usable = sums[0].min(axis=0) > 1e-250
-        logs = np.where(usable & ~coarse & ~short, np.log(sums[0]), np.nan).T
-        return logs, coarse & usable, short & usable
+    def _judge(
+        self, mass: Array, rule: Lattice, ratio: Array, slack: float
+    ) -> tuple[Array, Array, Array]:
+        """Return the logs of the sums, and whether the rule was too coarse, or too short."""
+        probes = rule.probes.T.astype(mass.dtype)
+        sums = (probes @ mass.reshape(len(rule), -1)).reshape(-1, *mass.shape[1:])
+        errors = rule.errors(sums, ratio[:, None].astype(mass.dtype), bold=True)
+        spacing, radius = (error @ self._groups.weights for error in errors)
+        logs = np.log(sums[0], dtype=float)
+        # A value that has overflowed leaves NaN, and no other lattice would mend that.
+        logs[np.isnan(spacing + radius)] = np.nan
+        return logs, spacing > slack * _CANCELLING * self._tolerance, radius > self._tolerance / 2
+
+
+def _masses(values: Array, rule: Lattice, points: Array) -> tuple[Array, Array]:
+    """Turn log likelihoods into integrands whose peak is 1, and return the log of their scale."""
+    values -= 0.5 * np.square(points).sum(axis=1).T.astype(values.dtype)[:, :, None]
+    peak = values.max(axis=0)
+    values -= peak
+    # Arithmetic is many times slower where it underflows.
+    mass = np.exp(values.clip(-30.0, 0.0, out=values), out=values)
+    peak[peak < IMPOSSIBLE / 2] = np.nan
+    return mass, np.log(rule.spacing).sum() - len(rule.spacing) * LOG_SQRT_2PI + peak

@@ -12,7 +12,7 @@ from scipy import fft, special
 from plinkglm.arrays import BLOCK, Array, blocks
 
 #: Up to this length, multiplying every pair of a chain's draws is faster than a Fourier transform.
-_SHORT = 100
+_SHORT = 128
 
 
 class Mixing(NamedTuple):
@@ -59,7 +59,8 @@ def _normalize(values: Array, scores: Array) -> tuple[Array, Array]:
     firsts = np.flatnonzero(is_first)
     ties = np.diff(firsts, append=len(order))
     out = np.empty(len(order))
-    out[order] = np.repeat(scores[2 * (firsts % count) + ties - 1], ties)
+    ranks = np.tile(np.arange(-1, 2 * count - 1, 2), len(flat)).take(firsts) + ties
+    out[order] = np.repeat(scores.take(ranks), ties)
     return out.reshape(values.shape), ordered.reshape(flat.shape)
 
 

@@ -37,36 +37,43 @@ class IndependenceMove(Move):
         """Kish's effective number of all the proposals so far."""
         return float(np.exp(2 * self._log_sums[0] - self._log_sums[1]))
 
-    def prepare(self, state: State, steps: int) -> None:
-        """Draw and evaluate the proposals for the next ``steps`` steps from ``state``."""
-        shape = steps * self.tries, len(state.coords)
+    def draw(self, steps: int, walkers: int) -> None:
+        """Draw and evaluate the proposals of the next ``steps`` steps."""
+        shape = steps * self.tries, walkers
         draws = weighted_draws(self.target, self.mixture, shape[0] * shape[1], self.rng)
-        self._draws, self._log_weights = draws, draws.log_weights.reshape(shape)
+        self._draws, self._log_weights, self._next = draws, draws.log_weights.reshape(shape), 0
         # A proposal is accepted by any walker whose own log weight is below this.
         self._thresholds = self._log_weights + self.rng.standard_exponential(shape)
-        self.place(state)
-        self._positions, self._next = np.arange(len(draws.points)).reshape(shape), 0
         if (top := draws.log_weights.max()) > -np.inf:
             total = top - np.log(draws.weights.max())
             self._log_sums = np.logaddexp(self._log_sums, [total, 2 * total - np.log(draws.ess)])
             self.batches.append(draws.reduced(8000, self.rng))
 
-    def place(self, state: State) -> None:
-        """Weigh the walkers, which something other than this move has put where they are."""
-        self._current = state.log_prob - self.mixture.logpdf(state.coords)
+    def decide(self, state: State, steps: int) -> None:
+        """Accept or reject the proposals of some steps, which start from ``state``."""
+        rows = slice(self._next, self._next + steps * self.tries)
+        current = state.log_prob - self.mixture.logpdf(state.coords)
+        thresholds, self._next = self._thresholds[rows], rows.stop
+        accepted = np.empty(thresholds.shape, dtype=bool)
+        for threshold, offer, out in zip(
+            thresholds, self._log_weights[rows], accepted, strict=True
+        ):
+            np.putmask(current, np.less(current, threshold, out=out), offer)
+        self.proposed += accepted.size
+        self.accepted += int(np.count_nonzero(accepted))
+        positions = np.arange(accepted.size).reshape(accepted.shape) + rows.start * len(current)
+        chosen = np.where(accepted, positions, -1).reshape(steps, self.tries, -1).max(axis=1)
+        latest = np.maximum.accumulate(chosen)
+        coords = np.where(latest[..., None] < 0, state.coords, self._draws.points[latest])
+        log_prob = np.where(latest < 0, state.log_prob, self._draws.log_posterior[latest])
+        self._path = zip(coords, log_prob, chosen >= 0, strict=True)
+
+    def prepare(self, state: State, steps: int) -> None:
+        self.draw(steps, len(state.coords))
+        self.decide(state, steps)
 
     def propose(self, model: Any, state: State) -> tuple[State, Array]:
-        chosen = np.full(len(state.coords), -1)
-        for row in range(self._next, self._next + self.tries):
-            accepted = self._current < self._thresholds[row]
-            np.copyto(self._current, self._log_weights[row], where=accepted)
-            np.copyto(chosen, self._positions[row], where=accepted)
-            self.accepted += int(np.count_nonzero(accepted))
-        self._next += self.tries
-        self.proposed += self.tries * len(chosen)
-        moved = chosen >= 0
-        np.copyto(state.coords, self._draws.points.take(chosen, axis=0), where=moved[:, None])
-        np.copyto(state.log_prob, self._draws.log_posterior[chosen], where=moved)
+        state.coords, state.log_prob, moved = next(self._path)
         return state, moved
 
 
@@ -94,7 +101,7 @@ class HamiltonianMove(Move):
         self._at, self._forces = np.full(1, np.nan), np.empty(0)
 
     def prepare(self, state: State, steps: int) -> None:
-        self.jumps.prepare(state, steps)
+        self.jumps.draw(steps, len(state.coords))
 
     def _to_u(self, points: Array) -> Array:
         z = (points - self.center) @ self._inverse_root.T
@@ -112,7 +119,7 @@ class HamiltonianMove(Move):
 
     @np.errstate(all="ignore")
     def propose(self, model: Any, state: State) -> tuple[State, Array]:
-        self.jumps.place(state)
+        self.jumps.decide(state, 1)
         state, _ = self.jumps.propose(model, state)
         u = self._to_u(state.coords)
         if self._at.shape != u.shape:

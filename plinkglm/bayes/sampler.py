@@ -33,7 +33,7 @@ _MIN_STEPS = 100
 #: R-hat falls to 1.01 only once each chain is worth about this many draws.
 _CHAIN_ESS = 125
 #: Above this efficiency half as many will do, and emcee's cost per step is shared more widely.
-_NEARLY_EXACT = 0.88
+_NEARLY_EXACT = 0.84
 
 
 @dataclass(frozen=True, eq=False)

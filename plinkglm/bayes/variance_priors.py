@@ -7,6 +7,7 @@ the deviations and correlations it is ``prod(sd ** q)``.
 """
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -147,6 +148,12 @@ class _Separated(_FactorTerm):
     def __init__(self, regression: MixedRegression, by_default: Array) -> None:
         super().__init__(regression)
         self._by_default = by_default
+        # At a year 0, far from the data, any real spread of slopes needs a huge spread of
+        # intercepts and a correlation of -1, so these priors would erase it.
+        self.is_centered = self.covariance.is_whitened and bool(by_default.all())
+        if self.is_centered:
+            q = len(by_default)
+            self.covariance = replace(self.covariance, basis=np.eye(q), spread=np.ones(q))
 
     def gradient(self, thetas: Array) -> tuple[Array, Array]:
         covariance, span, q = self.covariance, self.regression.span, len(self.diagonal)
@@ -208,11 +215,11 @@ def variance_terms(
     sd_names = names[regression.span][:q]
     densities = list(_densities(sd, cov_re, covariance.intercept if thesis else None, sd_names))
     by_default = np.array([density is None for density in densities], dtype=float)
-    terms.append(_Separated(regression, by_default))
-    words = []
+    terms.append(separated := _Separated(regression, by_default))
+    words, how = [], "centred and standardized" if separated.is_centered else "standardized"
     for effect, (name, density) in enumerate(zip(sd_names, densities, strict=True)):
         if density is None:
-            words.append((f"{name}, standardized", f"half-{_HALF_T.label}"))
+            words.append((f"{name}, {how}", f"half-{_HALF_T.label}"))
             continue
         kind = Raw if covariance.is_proportional(effect) else _Walled
         terms.append(kind(np.array([regression.span.start + effect]), density, regression))

@@ -28,7 +28,7 @@ def stirling_error(x: Array, order: int = 0) -> list[Array]:
     """Return ``delta(x)``, ``x delta'(x)`` and ``x**2 delta''(x)``, up to that order."""
     large, terms = _REACH[x.itemsize]
     steps = large - math.floor(np.fmin.reduce(x, axis=None, initial=large))
-    inverse = 1 / (x + steps)
+    inverse = 1 / (x + steps if steps else x)
     square = inverse * inverse
     out = [_polynomial(series[:terms], square) for series in _BY_ORDER[: order + 1]]
     for part in out:

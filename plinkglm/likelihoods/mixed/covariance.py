@@ -65,10 +65,14 @@ class Covariance:
     def __len__(self) -> int:
         return len(self.entries[0])
 
+    @property
+    def is_whitened(self) -> bool:
+        """Whether `basis` centres and decorrelates the design, and does not just scale it."""
+        return np.count_nonzero(self.basis) > self.dimension
+
     def is_proportional(self, effect: int) -> bool:
         """Say whether an effect's standard deviation is a multiple of its own coordinate."""
-        is_diagonal = np.count_nonzero(self.basis) == self.dimension
-        return is_diagonal and (effect == 0 or not self.correlated)
+        return not self.is_whitened and (effect == 0 or not self.correlated)
 
     def factor(self, coordinates: Array) -> Array:
         """Return ``L`` for each row of coordinates, ``(m, q, q)``."""

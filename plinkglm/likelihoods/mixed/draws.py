@@ -5,9 +5,10 @@ density, to within the relative error of the rule.
 """
 
 import numpy as np
+from scipy import special
 
 from plinkglm.arrays import Array
-from plinkglm.likelihoods.mixed.integrands import Integrands
+from plinkglm.likelihoods.mixed.integrands import Integrands, Nodes, frames_of
 from plinkglm.likelihoods.mixed.panels import PANEL, interpolate
 from plinkglm.likelihoods.mixed.quadrature import Patch, Tolerance, integrate
 
@@ -20,7 +21,9 @@ def draw_each(integrands: Integrands, rng: np.random.Generator) -> Array:
     """Return a draw from each integrand, on a lattice of its own."""
     points = np.full((len(integrands), integrands.dimension), np.nan)
     tolerance = Tolerance(DRAW_TOLERANCE, DRAW_TOLERANCE / 10)
-    for patch in integrate(integrands, tolerance, rng.random(points.shape) - 0.5):
+    for patch in integrate(integrands, tolerance, np.zeros(points.shape)):
+        if patch.nodes.grid is not PANEL:
+            patch = _shifted(integrands, patch, rng)
         points[np.sort(patch.items)] = _pick_nodes(patch, rng)
     return points
 
@@ -43,6 +46,18 @@ def _choose(mass: Array, rng: np.random.Generator) -> Array:
     cumulative = np.tri(len(mass), dtype=mass.dtype) @ mass
     target = rng.random(mass.shape[1], dtype=mass.dtype) * cumulative[-1]
     return (cumulative[:-1] < target).sum(axis=0, dtype=np.int16).astype(np.intp)
+
+
+def _shifted(integrands: Integrands, patch: Patch, rng: np.random.Generator) -> Patch:
+    """Move each lattice at random, and weigh its nodes again.
+
+    A lattice that was shifted before its error was judged would pass more often at some shifts.
+    """
+    items, frames, grid = patch.nodes
+    shifts = (rng.random(frames.shape[:2]) - 0.5) * grid[1, grid[1] > 0].min()
+    center = frames[:, :, 0] + np.einsum("pqr,pr->pq", frames[:, :, 1:], shifts)
+    nodes = Nodes(items, frames_of(center, frames[:, :, 1:]), grid)
+    return patch._replace(nodes=nodes, mass=special.softmax(integrands.log_values(nodes), axis=1))
 
 
 def _pick_nodes(patch: Patch, rng: np.random.Generator) -> Array:

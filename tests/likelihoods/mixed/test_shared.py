@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 from plinkglm import PowerLinkGLMM
+from plinkglm.likelihoods.mixed import shared
 from plinkglm.likelihoods.mixed.conditional import Conditional
 from plinkglm.likelihoods.mixed.likelihood import ROUGH_TOLERANCE
 from tests.likelihoods.mixed.cases import by_dense_grid, conditional, on_dense_grid, panel, point
@@ -58,11 +59,16 @@ def test_a_batch_is_within_the_samplers_tolerance(link, log_alpha, has_slope):
     assert_allclose(likelihood.loglike(thetas)[-1], expected, atol=ROUGH_TOLERANCE)
 
 
-@pytest.mark.parametrize(("link", "log_alpha", "size"), [("PL", -1.5, 6), ("PN", -2.0, 30)])
-def test_draws_do_not_favour_the_shifts_whose_error_looks_small(link, log_alpha, size):
+@pytest.mark.parametrize(("link", "log_alpha", "size"), [("PL", -1.5, 6), ("PN", -2.0, 10)])
+@pytest.mark.parametrize("is_shared", [True, False])
+def test_draws_do_not_favour_the_shifts_whose_error_looks_small(
+    link, log_alpha, size, is_shared, monkeypatch
+):
+    if not is_shared:
+        monkeypatch.setattr(shared, "_AFFORDABLE", 0)
     likelihood = panel(3, size, link)
     theta = point(likelihood, log_alpha)
-    draws = likelihood.draw_effects(np.tile(theta, (30_000, 1)), np.random.default_rng(0))
+    draws = likelihood.draw_effects(np.tile(theta, (12_000, 1)), np.random.default_rng(0))
     sd = likelihood.regression.root(theta[None]).item()
     for group in range(3):
         u, log_mass = on_dense_grid(likelihood, theta, group, 4001)

@@ -46,9 +46,12 @@ def log_mean_exp(values: Array, axis: int) -> Array:
 
 
 def _take(values: Array, index: Index) -> Array:
-    """Index the first axis. `take` copies whole rows far faster, if they are contiguous."""
-    if isinstance(index, np.ndarray) and index.dtype.kind == "i" and values.flags.c_contiguous:
-        return values.take(index, 0)
+    """Index the first axis. `take` is far faster, on a contiguous array."""
+    if isinstance(index, np.ndarray) and index.dtype.kind == "i":
+        if values.flags.c_contiguous:
+            return values.take(index, 0)
+        if values.flags.f_contiguous:
+            return values.T.take(index, -1).T
     return values[index]
 
 

@@ -35,6 +35,7 @@ class Proposal:
         #: About how many rows' work one evaluation is. A clock would make runs irreproducible.
         self.cost = 100 + self._rows * (30 if "cov_re" in self._roles else 1)
         self.is_cheap = self.cost <= _FEW_ROWS
+        self._population = int(np.clip(1e6 // self.cost, 400, 2000))
         self.can_refit = target.size <= _MAX_FREE_FORM
         self.core = laplace_mixture(target)
         self.samples: list[WeightedDraws] = []
@@ -100,15 +101,14 @@ class Proposal:
 
     def _explore(self) -> None:
         """Look for mass that no climb has found, and refit if there is any."""
-        count = int(np.clip(1e6 // self.cost, 400, 2000))
-        population = temper(self.target, self._wide(), count, self.rng)
+        population = temper(self.target, self._wide(), self._population, self.rng)
         # The pilot draws set the typical ratio, even if the whole population is somewhere else.
         ratio = self._density_ratio(population, self.samples[-1])
         if self.efficiency < _FAIR or (ratio > 15).mean() > 0.001:
             found = Mixture.fit(population, 8, self.rng)
             self.core, self.is_rugged = Mixture.blend((0.7, found), (0.3, self.core)), True
             self.samples = []
-            self._draw(4 * count)
+            self._draw(4 * self._population)
 
     def learn(self, samples: list[WeightedDraws], efficiency: float) -> None:
         """Improve the mixture after a run with it, whose proposals had this efficiency."""
@@ -126,8 +126,11 @@ class Proposal:
         """Replace most of the core by a mixture of any shape."""
         # Gradients are of little use in a dispersion's funnel, so there persistence pays.
         persists = "dispersion" in self._roles and self._rows <= 5 * _FEW_ROWS
-        for attempt in range(40 if persists else 6):
+        for attempt in range(20 if persists else 6):
             pool, before = WeightedDraws.pool(self.samples), self.efficiency
+            if attempt and before < _LOST:
+                # A few heavy draws move the mixture only a little, and tempering goes all the way.
+                pool = temper(self.target, self.mixture, self._population, self.rng)
             fitted = Mixture.fit(pool, 12, self.rng)
             self.core = Mixture.blend((0.8, fitted), (0.2, self.core)).pruned(28)
             self._draw(int(np.clip(2e6 / self.cost, 2000, 8000)))

@@ -116,7 +116,10 @@ class DoubleLikelihood(Likelihood):
         return np.where(np.isfinite(total), total, -np.inf)
 
     @np.errstate(over="ignore")
-    def single_loglike(self, thetas: Array) -> Array:
+    def single_loglike(self, thetas: Array) -> Array | None:
+        # Close to the edge of its range a predictor has lost its digits, at a few vectors only.
+        if self.regression.mean.link.side or self.regression.dispersion.link.side:
+            return None
         single = copy.copy(self)
         for name in ("x", "z", "weights", "_y", "_base", "_log_prior"):
             setattr(single, name, getattr(self, name).astype(np.float32))

@@ -13,6 +13,8 @@ from scipy import special
 import plinkglm as plg
 from benchmarks.harness import Skipped, scaled
 
+_TEST_DATA = Path(__file__).parents[1] / "tests" / "data"
+
 
 class Data(NamedTuple):
     """The first arguments of ``from_formula``."""
@@ -98,9 +100,7 @@ def separated():
 
 
 def endometrial():
-    return Data(
-        "HG ~ NV + PI + EH", pd.read_csv(Path(__file__).parents[1] / "tests/data/endometrial.csv")
-    )
+    return Data("HG ~ NV + PI + EH", pd.read_csv(_TEST_DATA / "endometrial.csv"))
 
 
 def beetles():
@@ -132,6 +132,11 @@ def election():
     return Data(formula, sm.datasets.anes96.load_pandas().data)
 
 
+def travel():
+    frame = sm.datasets.modechoice.load_pandas().data
+    return Data("choice ~ ttme + invc + invt + hinc + psize", frame)
+
+
 def madras(effects="1"):
     return Data(f"resp ~ gender + month + ({effects} | id)", external("madras"))
 
@@ -140,9 +145,20 @@ def toenail():
     return Data("severe ~ treatment * time + (1 | patient)", plg.datasets.load_toenail())
 
 
+def herds():
+    frame = pd.read_csv(_TEST_DATA / "cbpp.csv").eval("healthy = size - incidence")
+    return Data("incidence + healthy ~ C(period) + (1 | herd)", frame)
+
+
 def cpus():
     return Data("perf ~ syct + mmin + mmax + cach", plg.datasets.load_cpus())
 
 
 def engel():
     return Data("foodexp ~ log(income)", sm.datasets.engel.load_pandas().data)
+
+
+def doctor_visits():
+    """Return every fifth of those in the RAND experiment who saw a doctor."""
+    frame = sm.datasets.randhie.load_pandas().data.query("mdvis > 0")
+    return Data("mdvis ~ lncoins + lpi + physlm + disea", frame[::5])

@@ -23,6 +23,7 @@ glm.add("Contraception, 1,934 x 7, power logit", binary, data.contraception, "PL
 glm.add("Wine, 4,898 x 10, power probit", binary, data.wine, "PN")
 glm.add("Shill bidding, 6,321 x 5, power cauchit", binary, data.shill_bidding, "PC")
 glm.add("Affairs, 6,366 x 7, power logit", binary, data.affairs, "PL")
+glm.add("Travel mode (fresh), 840 x 6, power logit", binary, data.travel, "PL")
 
 hard = Table("Wide and separated posteriors", "Power logits, measured in the same way.", COLUMNS)
 hard.add("50 coefficients, 2,000 simulated rows", binary, data.wide, "PL", 5)
@@ -37,5 +38,6 @@ double.add("Engel's data, 235 rows, 4 parameters", gamma, data.engel, "~ income"
 double.add(
     "2,000 simulated rows, 9 parameters", gamma, lambda: data.continuous(2000), data.DISPERSION
 )
+double.add("Doctor visits (fresh), 2,777 rows, 7 parameters", gamma, data.doctor_visits, "~ disea")
 
 TABLES = [glm, hard, double]

@@ -51,7 +51,7 @@ NOTE = (
     "runs from a DataFrame to the posterior, by the median of three seeds if it is under a second. "
     "Each peer has the "
     f"same priors and working coordinates, and runs one chain of {WARM_UP} warm-up steps and "
-    f"{DRAWS:,} draws; compiling it is not timed."
+    f"{DRAWS:,} draws; compiling it is not timed. Rows marked *fresh* played no part in tuning."
 )
 
 

@@ -61,7 +61,8 @@ memory.add(f"Refine and criteria, {size(MEDIUM)}", refined, MEDIUM)
 
 def grow(prepare, count):
     """Time the call that ``prepare`` returns for ``count``, and for ten times as much."""
-    small, large = (best(prepare(n)).seconds for n in (count, 10 * count))
+    calls = (prepare(n) for n in (count, 10 * count))
+    small, large = (min(best(call).seconds for _ in range(3)) for call in calls)
     cells = [duration(small), duration(large), f"{figure(large / small)}x", f"{GROWTH}x"]
     return Outcome([*cells, verdict(large <= GROWTH * small)])
 
@@ -91,7 +92,7 @@ def double(rows):
 
 growth = Table(
     "Growth",
-    "The time for some data, and for ten times as much.",
+    "The time for some data, and for ten times as much, each the best of at least three runs.",
     ["Time", "Ten times the data", "Growth", "Limit", "Result"],
 )
 growth.add(f"Logit, from {size(MEDIUM)}", grow, glm("logit"), MEDIUM[0])

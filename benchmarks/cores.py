@@ -2,7 +2,7 @@
 
 import tempfile
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import joblib
@@ -27,14 +27,27 @@ def compared(one, two, target):
     return Outcome([*cells, *judged(one.seconds / two.seconds, target), same])
 
 
-def threads(shape, link, method="fit", **options):
-    y, exog = data.arrays(*shape)
-
+def threads(call):
     def timed(count):
         with threadpool_limits(count):
-            return best(lambda: getattr(plg.PowerLinkGLM(y, exog, link), method)(**options).params)
+            return best(call)
 
     return compared(timed(1), timed(2), None)
+
+
+def binary(shape, link, method="fit", **options):
+    y, exog = data.arrays(*shape)
+    return threads(lambda: getattr(plg.PowerLinkGLM(y, exog, link), method)(**options).params)
+
+
+def mixed(groups, method="fit", **options):
+    build = partial(plg.PowerLinkGLMM.from_formula, *data.grouped(groups))
+    return threads(lambda: getattr(build(), method)(**options).random_effects)
+
+
+def double(rows, method="fit", **options):
+    build = partial(plg.DoubleGLM.from_formula, *data.continuous(rows), data.DISPERSION, "gamma")
+    return threads(lambda: getattr(build(), method)(**options).params)
 
 
 def generate(rng):
@@ -86,10 +99,15 @@ cores = Table(
     "have started.",
     ["One core", "Two cores", "Ratio", "Target", "Result", "Same to the last bit"],
 )
-cores.add(f"Logit, {size(LARGE)}", threads, LARGE, "logit")
-cores.add(f"Power logit, {size(LARGE)}", threads, LARGE, "PL")
-cores.add(f"Power logit, {size(SMALL)}", threads, SMALL, "PL")
-cores.add("Posterior, 20,000 x 10", threads, (20_000, 10), "PL", "fit_bayes", rng=1, progress=False)
+cores.add(f"Logit, {size(LARGE)}", binary, LARGE, "logit")
+cores.add(f"Power logit, {size(LARGE)}", binary, LARGE, "PL")
+cores.add(f"Power logit, {size(SMALL)}", binary, SMALL, "PL")
+sampled = {"method": "fit_bayes", "rng": 1, "progress": False}
+cores.add("Posterior, 20,000 x 10", binary, (20_000, 10), "PL", **sampled)
+cores.add("Mixed power logit, 50,000 rows", mixed, 5000)
+cores.add("Mixed posterior, 10,000 rows", mixed, 1000, **sampled)
+cores.add("Gamma double GLM, 1,000,000 rows", double, 1_000_000)
+cores.add("Gamma posterior, 20,000 rows", double, 20_000, **sampled)
 cores.add("Study", study, processes)
 cores.add("Study with a checkpoint", study, processes, checkpoint=True)
 cores.add("Study on Dask", study, dask)

@@ -16,6 +16,8 @@ data {
   int n_nonevents;
   matrix[n_events, p] events;  // the first column is the constant
   matrix[n_nonevents, p] nonevents;
+  vector[n_events] events_count;
+  vector[n_nonevents] nonevents_count;
   array[n_events] int events_group;
   array[n_nonevents] int nonevents_group;
   vector[n_events] events_z;  // the variable with the random slope
@@ -25,7 +27,7 @@ data {
   vector[q] spread;  // 1, and the standard deviation of z
 }
 transformed data {
-  real rate = (n_events + 0.5) / (n_events + n_nonevents + 1);
+  real rate = (sum(events_count) + 0.5) / (sum(events_count) + sum(nonevents_count) + 1);
 }
 parameters {
   vector[p] t;
@@ -63,8 +65,8 @@ model {
   t ~ student_t(3, 0, prior_scale);
   t_sd ~ student_t(3, 0, 2.5);
   u ~ std_normal();
-  target += alpha * sum(log_probability(eta1, probit));
-  target += sum(log1m_exp(alpha * log_probability(eta0, probit)));
+  target += alpha * dot_product(events_count, log_probability(eta1, probit));
+  target += dot_product(nonevents_count, log1m_exp(alpha * log_probability(eta0, probit)));
 }
 generated quantities {
   real correlation = L[q, 1];

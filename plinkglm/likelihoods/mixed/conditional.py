@@ -61,7 +61,7 @@ class Conditional:
         self._baseline, self._trials = baseline, groups.trials @ groups.weights
         self._per_trial = tolerance / self._trials
         is_rough = tolerance >= _SINGLE and self._per_trial >= _SINGLE_PER_TRIAL
-        self.dtype = np.dtype(np.float32 if is_rough else np.float64)
+        self.dtype: np.dtype = np.dtype(np.float32 if is_rough else np.float64)
 
         layout = groups.layout
         _, first, pattern = np.unique(groups.keys, return_index=True, return_inverse=True)

@@ -68,7 +68,7 @@ class Covariance:
     @property
     def is_whitened(self) -> bool:
         """Whether `basis` centres and decorrelates the design, and does not just scale it."""
-        return np.count_nonzero(self.basis) > self.dimension
+        return bool(np.count_nonzero(self.basis) > self.dimension)
 
     def is_proportional(self, effect: int) -> bool:
         """Say whether an effect's standard deviation is a multiple of its own coordinate."""

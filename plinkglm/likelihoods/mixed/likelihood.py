@@ -7,9 +7,9 @@ the accuracy holds wherever an optimiser or a sampler goes.
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from plinkglm.distributions.baselines import Laplace
 from plinkglm.likelihoods.mixed.conditional import Vectors
 from plinkglm.likelihoods.mixed.draws import DRAW_TOLERANCE, draw_each
 from plinkglm.likelihoods.mixed.groups import Groups
-from plinkglm.likelihoods.mixed.integrands import TILE, Integrands
+from plinkglm.likelihoods.mixed.integrands import TILE, Integrands, runs
 from plinkglm.likelihoods.mixed.quadrature import (
     Patch,
     Tolerance,
@@ -32,6 +32,9 @@ from plinkglm.likelihoods.mixed.shared import SharedLattice
 from plinkglm.likelihoods.outcomes import log_binomial_coefficient
 from plinkglm.likelihoods.patterns import merge_binary_rows
 from plinkglm.likelihoods.protocol import Derivatives, Likelihood, finite_gradients
+from plinkglm.threads import blas_threads_for, in_shares
+
+Part = TypeVar("Part")
 
 #: An error in the total log likelihood that neither a search nor a posterior notices.
 ROUGH_TOLERANCE = 0.05
@@ -41,6 +44,8 @@ _DEVIATIONS = 2.5
 _FEWEST_TO_SHARE = 8
 #: The most vectors times groups to work on at once.
 _RUN = 32 * TILE
+#: Threads share the groups in runs of this many cells.
+_SHARED_CELLS = 1000
 #: A sketch keeps about this many cells, but no fewer groups than this.
 _SKETCH_CELLS, _SKETCH_GROUPS = 6000, 100
 
@@ -119,7 +124,7 @@ class MixedLikelihood(Likelihood):
             cells,
         )
 
-    def _patches(self, integrands: Integrands) -> Iterator[Patch]:
+    def _patches(self, integrands: Integrands, kinds: Array | None = None) -> Iterator[Patch]:
         weights = self.groups.weights
         tolerance = Tolerance(
             0.8 * self.tolerance / (_DEVIATIONS * np.linalg.norm(weights)),
@@ -130,25 +135,42 @@ class MixedLikelihood(Likelihood):
         if is_kinked and integrands.dimension == 1 and self.tolerance < ROUGH_TOLERANCE:
             # The second derivative jumps, which takes more nodes than the value shows.
             tolerance = tolerance._replace(spacing=tolerance.spacing / 30)
-        kinds = np.arange(len(integrands)) % len(weights)
-        return integrate(integrands, tolerance, even_shifts(kinds, integrands.dimension))
+        labels = np.resize(np.arange(len(weights)) if kinds is None else kinds, len(integrands))
+        return integrate(integrands, tolerance, even_shifts(labels, integrands.dimension))
+
+    def _over_kinds(self, function: Callable[[Array], Part]) -> tuple[Array, list[Part]]:
+        """Call a function on shares of the kinds. Return each kind's place, and the results."""
+        every = np.arange(len(self.groups))
+
+        def call(tiles: list[slice]) -> tuple[Array, Part]:
+            kinds = np.concatenate([every[tile] for tile in tiles])
+            return kinds, function(kinds)
+
+        shares = in_shares(call, runs(self.groups.layout.totals, _SHARED_CELLS))
+        order = np.concatenate([kinds for kinds, _ in shares])
+        return np.argsort(order), [part for _, part in shares]
 
     def _batches(self, count: int, kinds: int = 0) -> Iterator[slice]:
         cells = len(self.groups.counts) * max(kinds / len(self.groups), 1)
         return blocks(count, int(TILE / 2 / cells))
 
-    def _log_integrals(self, integrands: Integrands, scores: Scores | None = None) -> Array:
+    def _log_integrals(
+        self, integrands: Integrands, kinds: Array, scores: Scores | None = None
+    ) -> Array:
         """Return the log integrals, ``(vectors, kinds)``, and add their terms to any scores."""
         out = np.empty(len(integrands))
-        for patch in self._patches(integrands):
+        for patch in self._patches(integrands, kinds):
             out[patch.items] = patch.log_integral
             if scores is not None:
                 scores.add(patch)
-        return out.reshape(-1, len(self.groups))
+        return out.reshape(-1, len(kinds))
 
     def _by_kind(self, thetas: Array) -> Array:
         """Return the log integrals of some vectors, few enough to be held with all their cells."""
-        return self._log_integrals(self.integrands(thetas))
+        places, parts = self._over_kinds(
+            lambda kinds: self._log_integrals(self.integrands(thetas, kinds), kinds)
+        )
+        return np.hstack(parts)[:, places]
 
     def _on_shared_lattice(self, thetas: Array) -> Array:
         return self._shared.log_integrals(self._coefficients(thetas))
@@ -228,10 +250,17 @@ class MixedLikelihood(Likelihood):
         return chain
 
     def _scores_by_kind(self, thetas: Array) -> tuple[Array, Array]:
-        integrands = self.integrands(thetas)
-        scores = Scores(integrands, *self._columns())
-        values = self._log_integrals(integrands, scores)
-        return values, scores.scores.reshape(*values.shape, -1) @ self._chain(thetas)
+        columns, chain = self._columns(), self._chain(thetas)
+
+        def of(kinds: Array) -> tuple[Array, Array]:
+            integrands = self.integrands(thetas, kinds)
+            scores = Scores(integrands, *columns)
+            values = self._log_integrals(integrands, kinds, scores)
+            return values, scores.scores.reshape(*values.shape, -1) @ chain
+
+        places, parts = self._over_kinds(of)
+        values, scores = (np.hstack(part)[:, places] for part in zip(*parts, strict=True))
+        return values, scores
 
     @np.errstate(all="ignore")
     def gradient(self, thetas: Array) -> tuple[Array, Array]:
@@ -247,11 +276,17 @@ class MixedLikelihood(Likelihood):
 
     @np.errstate(all="ignore")
     def derivatives(self, theta: Array) -> Derivatives:
-        integrands, weights = self.integrands(theta[None]), self.groups.weights
-        a, chain = self.regression.profiled, self._chain(theta[None])[0]
-        sums = Curvatures(integrands, *self._columns(), weights, free_alpha=a is not None)
-        value, score = self._total(self._log_integrals(integrands, sums))[0], weights @ sums.scores
-        hessian, direct = (chain.T @ matrix @ chain for matrix in sums.hessians())
+        a, chain, columns = self.regression.profiled, self._chain(theta[None])[0], self._columns()
+
+        def of(kinds: Array) -> tuple[Array, ...]:
+            integrands, weights = self.integrands(theta[None], kinds), self.groups.weights[kinds]
+            sums = Curvatures(integrands, *columns, weights, free_alpha=a is not None)
+            value = self._log_integrals(integrands, kinds, sums)[0] @ weights
+            return value, weights @ sums.scores, *sums.hessians()
+
+        value, score, *hessians = map(np.add.reduce, zip(*self._over_kinds(of)[1], strict=True))
+        value += self._constants.sum()
+        hessian, direct = (chain.T @ matrix @ chain for matrix in hessians)
         if a is not None:
             hessian[a], hessian[:, a] = direct[a], direct[:, a]
             coefficients, coordinates = self._scaled
@@ -293,7 +328,8 @@ class MixedLikelihood(Likelihood):
         out = np.empty(shape, dtype=np.float32)
         for batch in blocks(len(thetas), _RUN // len(kinds)):
             some = thetas[batch]
-            points = shared.draw(self._coefficients(some), kinds, rng)
+            with blas_threads_for(len(some) * len(kinds), regression.size):
+                points = shared.draw(self._coefficients(some), kinds, rng)
             left = np.flatnonzero(np.isnan(points[:, 0, 0]))
             for part in self._batches(len(left), len(kinds)):
                 drawn = draw_each(self.integrands(some[left[part]], kinds), rng)

@@ -7,7 +7,7 @@ evaluates all groups together. The error is still estimated, for every vector.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ from plinkglm.likelihoods.mixed.lattice import (
     normal_spacing,
     strip,
 )
+from plinkglm.threads import in_shares
 
 #: The information in a typical trial about a predictor on the logit scale.
 _INFORMATION = 0.2
@@ -42,6 +43,21 @@ _PILOTS = 10
 _SLACK = 4
 #: The numbers to hold in one step, for all of its vectors.
 _BATCH = 40 * BLOCK
+
+
+class _Plan(NamedTuple):
+    """Some vectors and the rule to try for each. Failures raise its rungs and lengths in place."""
+
+    vectors: Vectors
+    #: The slope of ``z`` along each axis.
+    steepness: Array
+    #: A column for the spacing on each axis, and a last one for the radius.
+    rungs: Array
+    #: The number of terms of a series.
+    lengths: Array
+    #: Each lattice's place, in steps.
+    shifts: Array
+    slack: float = 1.0
 
 
 class _Attempt(NamedTuple):
@@ -74,8 +90,11 @@ class SharedLattice:
     def log_integrals(self, vectors: Vectors) -> Array:
         """Return the log integrals, ``(vectors, groups)``, or NaN to pass a vector on."""
         out = np.full((len(vectors.alpha), len(self._groups)), np.nan)
-        for attempt in self._settle(*self._plan(vectors, len(out) >= 20 * _PILOTS)):
+
+        def keep(attempt: _Attempt) -> None:
             out[attempt.vectors] = attempt.log_integrals
+
+        self._settle(self._plan(vectors, with_pilots=len(out) >= 20 * _PILOTS), keep)
         return out
 
     def draw(self, vectors: Vectors, kinds: Array, rng: np.random.Generator) -> Array:
@@ -87,16 +106,23 @@ class SharedLattice:
         count, q = vectors.factors.shape[:2]
         out, axes = np.full((count, q, len(kinds)), np.nan), self._axes(vectors)[1]
         squares = self._groups.design_squares.reshape(-1, q * q)[kinds].T
-        for some, logs, mass, points in self._settle(*self._plan(vectors, True), rng):
+        shifts, seed = rng.random((count, q)) - 0.5, rng.integers(2**63)
+
+        def keep(attempt: _Attempt) -> None:
+            some, logs, mass, points = attempt
+            own = np.random.default_rng([seed, some[0]])  # Threads take batches in any order.
             columns = np.arange(len(some))[:, None] * mass.shape[2] + kinds
-            nodes = pick(mass.reshape(len(mass), -1), columns, rng)
+            nodes = pick(mass.reshape(len(mass), -1), columns, own)
             drawn = np.take_along_axis(axes[some] @ points, nodes[:, None], axis=2)
             # No link gives a trial much more information than 1, which bounds a draw's precision.
             factors = vectors.unit[some, None, None] * vectors.factors[some]
             precision = 1 + (factors @ factors.mT).reshape(-1, 1, q * q) @ squares
-            drawn += (rng.random(drawn.shape) - 0.5) * np.sqrt(12 * DRAW_TOLERANCE / precision)
+            drawn += (own.random(drawn.shape) - 0.5) * np.sqrt(12 * DRAW_TOLERANCE / precision)
             drawn[np.isnan(logs[:, 0])] = np.nan
             out[some] = drawn
+
+        plan = self._plan(vectors, with_pilots=True)
+        self._settle(plan._replace(shifts=shifts, slack=_SLACK), keep)
         return out.mT
 
     def _axes(self, vectors: Vectors) -> tuple[Array, Array]:
@@ -105,8 +131,8 @@ class SharedLattice:
         squares, axes = np.linalg.eigh(factors.mT @ self._typical @ factors)
         return np.abs(vectors.unit[:, None]) * np.sqrt(np.maximum(squares, 0.0)), axes
 
-    def _plan(self, vectors: Vectors, with_pilots: bool) -> tuple[Vectors, Array, Array, Array]:
-        """Return the vectors, turned so that ``u`` follows `_axes`, and what `_settle` needs."""
+    def _plan(self, vectors: Vectors, with_pilots: bool) -> _Plan:
+        """Turn the vectors so that ``u`` follows `_axes`, and guess the rule that each needs."""
         steepness, axes = self._axes(vectors)
         factors = vectors.factors @ axes
         vectors = vectors._replace(factors=factors)
@@ -116,57 +142,59 @@ class SharedLattice:
         smooth = strip(self._baseline, vectors.alpha)[:, None]
         ratio = np.maximum(ratio, np.where(smooth > 0, self._spacing * steepness / smooth, 0.0))
         guess = np.column_stack([np.log(ratio) / np.log(_RUNG), np.zeros(len(ratio))])
-        lengths = self._conditional.lengths(vectors)
+        lengths, shifts = self._conditional.lengths(vectors), np.zeros(steepness.shape)
         if with_pilots:
             # A few vectors, started too coarse, show by how much this guess is off.
             pilots = evenly_spaced(len(guess), _PILOTS)
             rungs = np.maximum(np.round(guess[pilots]) - 3, 0)
-            for _ in self._settle(vectors.take(pilots), steepness[pilots], lengths[pilots], rungs):
-                pass
+            parts = steepness[pilots], rungs, lengths[pilots], shifts[pilots]
+            self._settle(_Plan(vectors.take(pilots), *parts), lambda _: None)
             excess = rungs - guess[pilots]
             guess[:, :-1] += np.quantile(excess[:, :-1].min(axis=1), 0.75)
             guess[:, -1] += np.quantile(excess[:, -1], 0.75)
-        return vectors, steepness, lengths, np.maximum(np.round(guess), 0)
+        return _Plan(vectors, steepness, np.maximum(np.round(guess), 0), lengths, shifts)
 
-    def _settle(
-        self,
-        vectors: Vectors,
-        steepness: Array,
-        lengths: Array,
-        rungs: Array,
-        rng: np.random.Generator | None = None,
-    ) -> Iterator[_Attempt]:
-        """Raise each vector's ``rungs``, in place, until its lattice is accurate or too large.
+    def _settle(self, plan: _Plan, keep: Callable[[_Attempt], None]) -> None:
+        """Refine each vector's rule until it is accurate or too large, and report each attempt."""
+        pending, q = np.arange(len(plan.rungs)), plan.steepness.shape[1]
 
-        There is a column of them for the spacing on each axis, and a last one for the radius.
-        ``lengths`` are those of the vectors' series.
-        """
-        pending, q = np.arange(len(rungs)), steepness.shape[1]
-        shifts = np.zeros(steepness.shape) if rng is None else rng.random(steepness.shape) - 0.5
-        slack = 1 if rng is None else _SLACK
+        def try_each(batches: list[tuple[Array, Lattice, float]]) -> Array:
+            return np.concatenate([self._try(plan, *batch, keep) for batch in batches])
+
         while True:
-            nodes = self._fewest * _RUNG ** (rungs[pending] @ np.r_[np.ones(q), q / 2])
-            direct, by_series = self._conditional.costs(nodes, lengths[pending])
-            used = np.where(by_series < direct, lengths[pending], np.inf)
+            nodes = self._fewest * _RUNG ** (plan.rungs[pending] @ np.r_[np.ones(q), q / 2])
+            direct, by_series = self._conditional.costs(nodes, plan.lengths[pending])
+            lengths = np.where(by_series < direct, plan.lengths[pending], np.inf)
             is_viable = np.minimum(direct, by_series) <= self._budget
-            is_viable &= self._conditional.sizes(nodes, used) <= _LARGEST
+            is_viable &= self._conditional.sizes(nodes, lengths) <= _LARGEST
             if not is_viable.any():
                 return
-            failed = []
-            for some, rule, length in self._batches(pending[is_viable], rungs, used[is_viable]):
-                points = rule.grid[1:] + (shifts[some] * rule.spacing)[:, :, None]
-                values, is_accurate = self._conditional.at(vectors.take(some), points, length)
-                mass, log_scale = _masses(values, rule, points)
-                step = np.linalg.norm(steepness[some] * rule.spacing, axis=1)
-                ratio = decay(self._baseline, vectors.alpha[some], step)
-                logs, coarse, short = self._judge(mass, rule, ratio, slack)
-                rungs[some] += np.column_stack([*[coarse] * q, short]) & is_accurate[:, None]
-                lengths[some[~is_accurate]] = np.inf
-                is_poor = coarse | short | ~is_accurate
-                logs[is_poor] = np.nan
-                failed.append(some[is_poor])
-                yield _Attempt(some, logs + log_scale, mass, points)
-            pending = np.concatenate(failed)
+            batches = self._batches(pending[is_viable], plan.rungs, lengths[is_viable])
+            pending = np.concatenate(in_shares(try_each, batches))
+
+    def _try(
+        self,
+        plan: _Plan,
+        some: Array,
+        rule: Lattice,
+        length: float,
+        keep: Callable[[_Attempt], None],
+    ) -> Array:
+        """Integrate some of a plan's vectors on one lattice, and return those that need another."""
+        vectors = plan.vectors.take(some)
+        points = rule.grid[1:] + (plan.shifts[some] * rule.spacing)[:, :, None]
+        values, is_accurate = self._conditional.at(vectors, points, length)
+        mass, log_scale = _masses(values, rule, points)
+        step = np.linalg.norm(plan.steepness[some] * rule.spacing, axis=1)
+        ratio = decay(self._baseline, vectors.alpha, step)
+        logs, coarse, short = self._judge(mass, rule, ratio, plan.slack)
+        faults = np.column_stack([*[coarse] * len(rule.spacing), short])
+        plan.rungs[some] += faults & is_accurate[:, None]
+        plan.lengths[some[~is_accurate]] = np.inf
+        is_poor = coarse | short | ~is_accurate
+        logs[is_poor] = np.nan
+        keep(_Attempt(some, logs + log_scale, mass, points))
+        return some[is_poor]
 
     def _batches(
         self, vectors: Array, rungs: Array, lengths: Array

@@ -10,15 +10,13 @@ from plinkglm.bayes.densities import StudentT
 from plinkglm.bayes.target import Boxed, Chart
 from plinkglm.bayes.terms import LogPrior, Marginals
 from plinkglm.estimation.newton import ROUGH, Bounds, Optimum, maximize
-from plinkglm.estimation.profile import Profile
+from plinkglm.estimation.profile import OUTCLASSED, Profile
 from plinkglm.estimation.restarts import escape
 from plinkglm.exceptions import InputError
 from plinkglm.likelihoods.protocol import Likelihood
 
 #: The walk over an unbounded prior covers this much of log alpha, on each side of 0.
 _REACH = 7.0
-#: Peaks whose rough height is this far below the highest cannot overtake it.
-_OUTCLASSED = 2.0
 
 
 def posterior_mode(likelihood: Likelihood, prior: LogPrior) -> Optimum:
@@ -63,29 +61,14 @@ def starting_points(box: Boxed) -> list[Array]:
     return list(starts[possible])
 
 
-class _BoxedProfile(Profile):
-    """A profile whose other coordinates have bounds too."""
-
-    others: Bounds
-
-    def climb(
-        self, log_alpha: float, start: Array, tolerance: float = ROUGH, to_beat: float = -np.inf
-    ) -> Optimum:
-        bounds = {**self.others, self.index: (log_alpha, log_alpha)}
-        return self.add(
-            maximize(self.landscape, start, bounds, tolerance=tolerance, to_beat=to_beat)
-        )
-
-
 def _climb_peaks(box: Boxed, start: Array, index: int, bounds: Bounds) -> Iterator[Optimum]:
     """Walk the prior's range of log alpha, and climb jointly from each contending peak."""
     lower, upper = bounds.get(index, (-np.inf, np.inf))
     walked = max(lower, min(upper, 0.0) - _REACH), min(upper, max(lower, 0.0) + _REACH)
-    profile = _BoxedProfile(box, index, walked)
-    profile.others = bounds
+    profile = Profile(box, index, walked, bounds)
     profile.walk(start)
     yield profile.best
     for height, theta, _ in profile.peaks():
-        if height > profile.best.value - _OUTCLASSED:
+        if height > profile.best.value - OUTCLASSED:
             optimum = maximize(box, theta, bounds, tolerance=ROUGH)
             yield escape(box, optimum, bounds)

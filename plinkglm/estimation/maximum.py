@@ -5,13 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from plinkglm.arrays import Array
-from plinkglm.estimation.newton import EXACT, ROUGH, Bounds, Optimum, maximize, newton_step
-from plinkglm.estimation.profile import Profile
+from plinkglm.estimation.newton import EXACT, ROUGH, Optimum, maximize, newton_step
+from plinkglm.estimation.profile import OUTCLASSED, Profile
 from plinkglm.estimation.restarts import escape
 from plinkglm.likelihoods.protocol import Likelihood
 
-#: Peaks whose rough height is this far below the best maximum cannot overtake it.
-_OUTCLASSED = 2.0
 #: A bound this close to the maximum is the end of a plateau, and stands for all of it.
 _PLATEAU = 1e-7
 #: After a step that promises this share of the log likelihood, one Newton step ends a climb.
@@ -88,8 +86,9 @@ def find_maximum(
         scout = Profile(sketch, index, log_alpha_bounds)
         scout.walk(start)
         _polish_scouted(profile, scout, start, sketch.ranks_maxima)
-    if not (likelihood.unimodal or _seems_alone(likelihood, profile.best, index)):
-        profile.add(escape(likelihood, profile.best, _holding(profile.best, index)))
+    if not (likelihood.unimodal or _seems_alone(likelihood, profile)):
+        best = profile.best
+        profile.add(escape(likelihood, best, profile.holding(best.theta[index])))
     return Maximum(_settle(profile), profile)
 
 
@@ -107,7 +106,7 @@ def _polish_peaks(profile: Profile) -> None:
     """Climb jointly from each peak of a walked profile that could be the highest."""
     polished: list[float] = []
     for height, start, (lower, upper) in profile.peaks():
-        if height < profile.best.value - _OUTCLASSED:
+        if height < profile.best.value - OUTCLASSED:
             break
         if not any(lower < log_alpha < upper for log_alpha in polished):
             optimum = maximize(profile.landscape, start, {profile.index: (lower, upper)})
@@ -127,7 +126,7 @@ def _polish_scouted(profile: Profile, scout: Profile, start: Array, is_ranked: b
 
     best, tried = -np.inf, [-np.inf]
     for height, theta, _ in scout.peaks():
-        if is_ranked and height < best - _OUTCLASSED:
+        if is_ranked and height < best - OUTCLASSED:
             break
         if np.abs(theta[index] - np.array(tried)).min() > 1.0:
             optimum = maximize(likelihood, safest(theta), {index: profile.bounds}, to_beat=best)
@@ -137,24 +136,22 @@ def _polish_scouted(profile: Profile, scout: Profile, start: Array, is_ranked: b
         if node not in profile.points:
             point = profile.climb(node, safest(scout.points[node].theta), to_beat=best)
             rises_inwards = point.score[index] * (np.mean(profile.bounds) - node) > 0
-            if point.value > best - _OUTCLASSED and (rises_inwards or node not in profile.bounds):
+            if point.value > best - OUTCLASSED and (rises_inwards or node not in profile.bounds):
                 optimum = maximize(likelihood, point.theta, {index: profile.bounds})
                 best = max(best, profile.add(optimum).value)
 
 
-def _holding(point: Optimum, index: int) -> Bounds:
-    return {index: (point.theta[index], point.theta[index])}
-
-
-def _seems_alone(likelihood: Likelihood, best: Optimum, index: int) -> bool:
+def _seems_alone(likelihood: Likelihood, profile: Profile) -> bool:
     """Say whether restarts on a sketch of large data find no rival at the best point's alpha.
 
     Below ``alpha = 1`` single rows make maxima of their own, which a sketch cannot show.
     """
-    if best.theta[index] < 0 or (sketch := likelihood.sketch(best.theta)) is None:
+    theta = profile.best.theta
+    if theta[profile.index] < 0 or (sketch := likelihood.sketch(theta)) is None:
         return False
-    own = maximize(sketch, best.theta, _holding(best, index), tolerance=ROUGH)
-    return own.converged and escape(sketch, own, _holding(best, index)) is own
+    held = profile.holding(theta[profile.index])
+    own = maximize(sketch, theta, held, tolerance=ROUGH)
+    return own.converged and escape(sketch, own, held) is own
 
 
 def _settle(profile: Profile) -> Optimum:

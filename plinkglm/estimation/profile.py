@@ -12,11 +12,21 @@ import numpy as np
 from scipy import optimize
 
 from plinkglm.arrays import Array
-from plinkglm.estimation.newton import EXACT, ROUGH, Optimum, maximize, newton_step, resolution_of
+from plinkglm.estimation.newton import (
+    EXACT,
+    ROUGH,
+    Bounds,
+    Optimum,
+    maximize,
+    newton_step,
+    resolution_of,
+)
 from plinkglm.estimation.restarts import GAIN, Landscape, escape
 
 #: The walk's step in log alpha. Slopes at the nodes reveal a peak that lies between two of them.
 STEP = 0.7
+#: Peaks whose rough height is this far below the best maximum cannot overtake it.
+OUTCLASSED = 2.0
 #: Nodes this far below the best are not worth restarting.
 _CONTENDING = 15.0
 #: Cusps can hide this much of a gain from Newton's promise.
@@ -49,10 +59,19 @@ class Profile:
         The position of ``log alpha`` in its argument.
     bounds
         The range of ``log alpha``.
+    others
+        The ranges of any other coordinates that have one.
     """
 
-    def __init__(self, landscape: Landscape, index: int, bounds: tuple[float, float]) -> None:
+    def __init__(
+        self,
+        landscape: Landscape,
+        index: int,
+        bounds: tuple[float, float],
+        others: Bounds | None = None,
+    ) -> None:
         self.landscape, self.index, self.bounds = landscape, index, bounds
+        self.others = others or {}
         self.points: dict[float, Optimum] = {}
 
     @property
@@ -97,15 +116,18 @@ class Profile:
             self.points[log_alpha] = point
         return self.points[log_alpha]
 
+    def holding(self, log_alpha: float) -> Bounds:
+        """Return the bounds of a climb at one alpha."""
+        return {**self.others, self.index: (log_alpha, log_alpha)}
+
     def climb(
         self, log_alpha: float, start: Array, tolerance: float = ROUGH, to_beat: float = -np.inf
     ) -> Optimum:
         """Maximise at one alpha from a given start."""
-        fixed = {self.index: (log_alpha, log_alpha)}
-        limits: dict = {"tolerance": tolerance, "to_beat": to_beat}
         # Among the cusps of a heavy-tailed link, a climb that is still going is only crawling.
         steps = 300 if self.landscape.unimodal or tolerance < ROUGH else 50
-        return self.add(maximize(self.landscape, start, fixed, max_iterations=steps, **limits))
+        limits: dict = {"tolerance": tolerance, "to_beat": to_beat, "max_iterations": steps}
+        return self.add(maximize(self.landscape, start, self.holding(log_alpha), **limits))
 
     def at(self, log_alpha: float) -> Optimum:
         """Return the conditional maximum at one alpha, starting from the nearest known ones."""
@@ -162,7 +184,7 @@ class Profile:
     def _restart(self, node: float) -> bool:
         """Try restarts at one node, and say whether they found a higher maximum."""
         point = self.points[node]
-        return self.add(escape(self.landscape, point, {self.index: (node, node)})) is not point
+        return self.add(escape(self.landscape, point, self.holding(node))) is not point
 
     def _search_other_branches(self, nodes: list[float]) -> None:
         """Restart where it can matter, and follow each better branch for as long as it is one."""

@@ -21,7 +21,7 @@ from plinkglm.links import PowerLink
 from plinkglm.models.inference.ratios import LikelihoodRatioTest
 from plinkglm.models.results.estimate import Results
 from plinkglm.models.results.shape import AlphaProfile, shape_measures, shape_table
-from plinkglm.models.results.summary import Fact, Section
+from plinkglm.models.results.summary import Fact, Section, interval_headings
 
 if TYPE_CHECKING:
     from plinkglm.models.binary.base import BinaryModel
@@ -91,7 +91,7 @@ class BinaryResults(Results):
                 "{:.3g} to {:.3g}. Refit with wider alpha_bounds.".format(*np.exp(profile.bounds))
             )
         null = profile.at(float(np.clip(node, *profile.bounds)))
-        null = escape(profile.landscape, null, {profile.index: (node, node)})
+        null = escape(profile.landscape, null, profile.holding(node))
         direction = np.eye(len(self.params))[[profile.index]]
         return self._ratio(self._maximum.optimum.value - profile.spike, null.value, direction)
 
@@ -248,7 +248,7 @@ class BinaryResults(Results):
                 0, "logit scale", pd.Series(values, self.model.param_names[: len(values)])
             )
         shape = self.shape_diagnostics(alpha)
-        shape.columns = ["estimate", *self.summary_frame(alpha).columns[-2:]]
+        shape.columns = ["estimate", *interval_headings(alpha)]
         return [*sections, Section("Link shape (profile intervals)", shape)]
 
     def _doubts(self) -> list[tuple[str, type[Warning]]]:

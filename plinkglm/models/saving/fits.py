@@ -225,7 +225,8 @@ class _ResumedProfile(Profile):
     def __init__(
         self, prepare: Callable[[], Landscape], index: int, bounds: tuple[float, float]
     ) -> None:
-        self._prepare, self.index, self.bounds, self.points = prepare, index, bounds, {}
+        self._prepare, self.index, self.bounds = prepare, index, bounds
+        self.others, self.points = {}, {}
 
     @cached_property
     def landscape(self) -> Landscape:  # type: ignore[override]

@@ -126,7 +126,7 @@ def freeze(fit: Any, profile: Profile) -> dict[str, Any]:
     profile = copy.copy(profile)  # Other results can share it.
     profile.points = dict(profile.points)
     if profile.bounds[0] < 0 < profile.bounds[1]:
-        profile.add(escape(profile.landscape, profile.at(0.0), {index: (0.0, 0.0)}))
+        profile.add(escape(profile.landscape, profile.at(0.0), profile.holding(0.0)))
     for node in list(profile.points):
         profile.at(node)  # The search left those unfinished that could not win.
     span = profile.interval(fit._critical(1e-4) ** 2 * np.nan_to_num(inflation, nan=1.0))

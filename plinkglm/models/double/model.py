@@ -8,46 +8,32 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import linalg, special
-from statsmodels.genmod import families as sm_families
+from scipy import linalg
 
-from plinkglm.arguments import check_choice, conjoined
 from plinkglm.arrays import Array, Rows
 from plinkglm.bayes.priors import Priors
 from plinkglm.bayes.terms import LogPrior
 from plinkglm.design import NewRows, caller_namespace, read_arrays, read_formula
 from plinkglm.design.schema import Schema
-from plinkglm.estimation.double_search import Climb, search, search_restricted
+from plinkglm.estimation.double_search import search, search_restricted
 from plinkglm.estimation.maximum import Maximum
 from plinkglm.estimation.newton import Optimum
 from plinkglm.estimation.quantities import Quantity
-from plinkglm.exceptions import BoundaryWarning, IdentificationError, InputError, warn
+from plinkglm.exceptions import InputError
 from plinkglm.likelihoods.double import families, links
 from plinkglm.likelihoods.double.likelihood import DoubleLikelihood
 from plinkglm.likelihoods.double.regression import DoubleRegression
 from plinkglm.likelihoods.double.restricted import restricted_information
-from plinkglm.likelihoods.double.submodels import lone_rows
-from plinkglm.likelihoods.protocol import Expansion, Regression
+from plinkglm.likelihoods.protocol import Regression
 from plinkglm.models.base import Model, reported
+from plinkglm.models.double.checks import check_is_regular, check_lone_rows
+from plinkglm.models.double.options import read_options
 from plinkglm.models.double.prediction import DoublePosterior
+from plinkglm.models.double.quantities import check_quantile, of_response
 from plinkglm.models.double.results import DoubleResults
 from plinkglm.models.fitting import run_fit, steered
 from plinkglm.models.keywords import advises
 from plinkglm.models.results.summary import Fact, Section
-
-#: Each family's class in statsmodels, and its default link.
-_FAMILIES = {
-    "gaussian": (sm_families.Gaussian, "identity"),
-    "gamma": (sm_families.Gamma, "log"),
-    "inverse_gaussian": (sm_families.InverseGaussian, "log"),
-}
-_MEAN_LINKS = {
-    "log": sm_families.links.Log,
-    "identity": sm_families.links.Identity,
-    "inverse": sm_families.links.InversePower,
-    "inverse_squared": sm_families.links.InverseSquared,
-    "sqrt": sm_families.links.Sqrt,
-}
 
 
 class DoubleGLM(Model):
@@ -130,7 +116,7 @@ class DoubleGLM(Model):
         sampling_weights: Any = None,
         missing: str = "drop",
     ) -> None:
-        options = _read_options(family, link, dispersion_link)
+        options = read_options(family, link, dispersion_link)
         per_row = {"offset": offset, "var_weights": var_weights, "freq_weights": freq_weights}
         per_row["sampling_weights"] = sampling_weights
         inputs = read_arrays(
@@ -170,7 +156,7 @@ class DoubleGLM(Model):
         eval_env : int or mapping
             Where the formulas' own functions are found: so many callers up, or in a mapping.
         """
-        options = _read_options(family, link, dispersion_link)
+        options = read_options(family, link, dispersion_link)
         per_row = {"offset": offset, "var_weights": var_weights, "freq_weights": freq_weights}
         per_row["sampling_weights"] = sampling_weights
         inputs = read_formula(
@@ -295,54 +281,17 @@ class DoubleGLM(Model):
 
     def _maximize(self, likelihood: DoubleLikelihood, reml: bool) -> Optimum:
         """Maximise this model's likelihood, or a nested one's, or say why that cannot be done."""
-        self._check_lone_rows(likelihood, reml)
+        check_lone_rows(likelihood, self.inputs.index, reml)
         found = (search_restricted if reml else search)(likelihood)
-        if found.edge:
-            raise IdentificationError(self._explain(found, reml))
+        check_is_regular(found, likelihood.regression, self.inputs.index, reml)
         return found.optimum
-
-    def _check_lone_rows(self, likelihood: DoubleLikelihood, reml: bool) -> None:
-        """Refuse rows whose dispersion is theirs alone, since the mean can pass through them."""
-        of_mean, of_dispersion = lone_rows(likelihood)
-        if of_mean.all():
-            raise IdentificationError(
-                "The mean has as many coefficients as there are distinct rows, so it fits "
-                "them exactly and the likelihood is unbounded. Drop terms from the mean."
-            )
-        if (lone := np.flatnonzero(of_dispersion & (of_mean | (not reml)))).size:
-            raise IdentificationError(
-                f"The likelihood is unbounded: {self._rows(lone)} a dispersion parameter that no "
-                "different row shares, and it falls to zero where the mean fits exactly. Merge a "
-                "level of one row with another, drop the row, or simplify dispersion_formula."
-            )
-
-    def _rows(self, positions: Array) -> str:
-        labels = conjoined(self.inputs.index[positions].tolist())
-        return f"rows {labels} have" if len(positions) > 1 else f"row {labels} has"
-
-    def _explain(self, found: Climb, reml: bool) -> str:
-        if found.edge == "mean":
-            link = self.mean_link.describe("mu")
-            return (
-                f"The likelihood has no maximum with valid means under the link {link}: it rises "
-                f"until {self._rows(found.rows)} a mean at the edge of that link's range. Use "
-                "another link for the mean, or transform the covariates that are extreme there."
-            )
-        remedy = "Use a simpler dispersion_formula"
-        if self.dispersion_link.side:
-            remedy += ", or dispersion_link='log'"
-        verdict = "restricted likelihood has no maximum" if reml else "likelihood is unbounded"
-        return (
-            f"The {verdict}: it rises until {self._rows(found.rows)} an exact fit and a "
-            f"dispersion of zero, and no start led to a regular maximum. {remedy}."
-        )
 
     def _prior(self, priors: Priors | str | None) -> LogPrior:
         # Priors hold a precision, but no other scale of a dispersion that is bound for zero.
         link = self.dispersion_link
         held = isinstance(link, links.Monomial) and link.power < 0
         if not held and not self.regression.mean.whitening.redundant.size:
-            self._check_lone_rows(self.likelihood, reml=False)
+            check_lone_rows(self.likelihood, self.inputs.index, reml=False)
         return super()._prior(priors)
 
     def _new_rows(
@@ -361,82 +310,7 @@ class DoubleGLM(Model):
         regression: Regression | None = None,
         q: float | None = None,
     ) -> Quantity:
-        own = self.regression
-        if (which == "quantile") != (q is not None) or not (q is None or _is_probability(q)):
-            raise InputError(
-                "A quantile needs which='quantile' and one number q between 0 and 1, but which is "
-                f"{which!r} and q is {q!r}. For several at once, use predict_quantiles()."
-            )
+        check_quantile(which, q)
         if which == "linear":
             return super()._predictand(rows, which, effects, regression)
-        score = 0.0 if q is None else float(special.ndtri(q))
-        quantities = {
-            "mean": Quantity(
-                lambda thetas: own.means(thetas, rows), lambda theta: own.expand_mean(theta, rows)
-            ),
-            "dispersion": Quantity(
-                lambda thetas: own.outcomes(thetas, rows).dispersion,
-                lambda theta: own.expand_dispersion(theta, rows),
-            ),
-            "variance": Quantity(
-                lambda thetas: own.outcomes(thetas, rows).variance,
-                lambda theta: own.expand_variance(theta, rows),
-            ),
-            "quantile": Quantity(
-                lambda thetas: own.outcomes(thetas, rows).quantile(score),
-                lambda theta: own.expand_quantile(theta, rows, score),
-            ),
-        }
-        check_choice(which, "which", [*quantities, "linear"])
-        return _checked(quantities[which])
-
-
-def _is_probability(q: Any) -> bool:
-    return isinstance(q, float | np.floating) and 0 < float(q) < 1
-
-
-def _checked(quantity: Quantity) -> Quantity:
-    """Add a warning for rows at which a linear predictor leaves the range of its link."""
-
-    def check(values: Array) -> Array:
-        if np.isnan(values).any():
-            warn(
-                "Some rows lie so far from the training data that their mean or dispersion is "
-                "outside the range of its link, so they are predicted as NaN. Log links have no "
-                "such limit.",
-                BoundaryWarning,
-            )
-        return values
-
-    def expand(theta: Array) -> Expansion:
-        expansion = quantity.expand(theta)
-        check(expansion.center)
-        return expansion
-
-    return Quantity(lambda thetas: check(quantity.values(thetas)), expand)
-
-
-def _read_options(family: Any, link: Any, dispersion_link: Any) -> dict[str, Any]:
-    """Translate the user's family and links into plain data."""
-    for name, own in families.FAMILIES.items():
-        theirs, default = _FAMILIES[name]
-        if isinstance(family, theirs) or links.normalized(family) == name:
-            link = getattr(family, "link", default) if link is None else link
-            if not isinstance(link, sm_families.links.Link):
-                if links.normalized(link) not in _MEAN_LINKS:
-                    raise InputError(
-                        f"link={link!r} is not known. Pass an instance of a statsmodels link, or "
-                        f"one of {conjoined(list(_MEAN_LINKS))}."
-                    )
-                link = _MEAN_LINKS[links.normalized(link)]()
-            return {
-                "family": own,
-                "mean_link": links.from_statsmodels(link, own.positive),
-                "dispersion_link": links.get_dispersion_link(dispersion_link),
-            }
-    shown = type(family).__name__ if isinstance(family, sm_families.Family) else repr(family)
-    raise InputError(
-        f"family must be one of {conjoined(list(_FAMILIES))}, or an instance of one of those "
-        f"statsmodels families, such as Gamma(), but it is {shown}. For a lognormal, model "
-        "np.log(y) as 'gaussian'; for a binary response, use PowerLinkGLM with scale_formula."
-    )
+        return of_response(self.regression, rows, which, q)

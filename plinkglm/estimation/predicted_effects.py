@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -18,7 +19,11 @@ _STEP = 1e-3
 
 @dataclass(frozen=True, eq=False)
 class PredictedEffects:
-    """The effects' moments given the data, at an estimate. It holds no training row."""
+    """The effects' moments given the data, at an estimate. It holds no training row.
+
+    The fields describe the effects of the design that `MixedRegression.centered` gives, and
+    `moments` those of the user's own.
+    """
 
     regression: MixedRegression
     theta: Array
@@ -29,15 +34,23 @@ class PredictedEffects:
     slopes: Array
 
     @classmethod
-    def at(cls, likelihood: MixedLikelihood, theta: Array) -> PredictedEffects:
-        """Integrate the effects at ``theta``, and next to it."""
-        regression, steps = likelihood.regression, _STEP * np.eye(len(theta))
+    def at(
+        cls, regression: MixedRegression, centered: MixedLikelihood, theta: Array
+    ) -> PredictedEffects:
+        """Integrate the effects at ``theta`` and next to it, by the centred design's likelihood."""
+        steps = _STEP * np.eye(len(theta))
 
         def relative(point: Array) -> Array:
-            return likelihood.effect_moments(point)[0] / regression.anchor(point[None]).s[0]
+            return centered.effect_moments(point)[0] / regression.anchor(point[None]).s[0]
 
         slopes = np.array([relative(theta + step) - relative(theta - step) for step in steps])
-        return cls(regression, theta, *likelihood.effect_moments(theta), slopes / (2 * _STEP))
+        return cls(regression, theta, *centered.effect_moments(theta), slopes / (2 * _STEP))
+
+    @cached_property
+    def moments(self) -> tuple[Array, Array]:
+        """The mean and the covariance of each group's effects."""
+        centering = self.regression.covariance.centering
+        return self.mean @ centering.T, centering @ self.covariance @ centering.T
 
     def quantity(self, rows: Rows, linear: bool) -> Quantity:
         """Return the rows' predictors or probabilities, given their groups' predicted effects.
@@ -45,7 +58,8 @@ class PredictedEffects:
         The linearisation counts what the data leave unknown of the effects, and how the predicted
         effects move with the parameters. An unknown group's probability is averaged over groups.
         """
-        regression, (design, groups) = self.regression, random_parts(rows)
+        regression, rows = self.regression.centered(rows)
+        design, groups = random_parts(rows)
         unknown, codes = groups < 0, np.maximum(groups, 0)
         design = design * ~unknown[:, None]
         level = np.vecdot(design, self.mean[codes]) / regression.anchor(self.theta[None]).s[0]

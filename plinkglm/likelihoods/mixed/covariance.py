@@ -70,6 +70,11 @@ class Covariance:
         """Whether `basis` centres and decorrelates the design, and does not just scale it."""
         return bool(np.count_nonzero(self.basis) > self.dimension)
 
+    @property
+    def centering(self) -> Array:
+        """The map that centres the design if it lies far from zero, and otherwise the identity."""
+        return self.basis if self.is_whitened else np.eye(self.dimension)
+
     def is_proportional(self, effect: int) -> bool:
         """Say whether an effect's standard deviation is a multiple of its own coordinate."""
         return not self.is_whitened and (effect == 0 or not self.correlated)

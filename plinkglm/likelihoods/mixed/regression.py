@@ -53,6 +53,18 @@ class MixedRegression(Regression):
     def unanchored(self) -> MixedRegression:
         return replace(self, fixed=self.fixed.unanchored())
 
+    def centered(self, rows: Rows) -> tuple[MixedRegression, Rows]:
+        """Return the same model, in the same coordinates, on a centred design of random effects.
+
+        With a slope on a Unix time, a row's effects would otherwise cancel to noise. The centred
+        design's effects ``c`` stand for ``b = covariance.centering @ c``.
+        """
+        if not self.covariance.is_whitened:
+            return self, rows
+        covariance = replace(self.covariance, basis=np.eye(self.covariance.dimension))
+        design = random_parts(rows)[0] @ self.covariance.centering
+        return replace(self, covariance=covariance), replace(rows, exog_re=design)
+
     def anchor(self, thetas: Array) -> Anchor:
         """Return the anchor of the fixed part."""
         return self.fixed.anchor(thetas)

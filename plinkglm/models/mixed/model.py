@@ -189,6 +189,13 @@ class PowerLinkGLMM(BinaryModel):
     def _sampled(self) -> MixedLikelihood:
         return MixedLikelihood(self.regression, self.inputs.rows, ROUGH_TOLERANCE)
 
+    @property
+    def _centered(self) -> MixedLikelihood:
+        """The likelihood whose effects are those of `MixedRegression.centered`."""
+        if not self.regression.covariance.is_whitened:
+            return self.likelihood
+        return self._likelihood_in(*self.regression.centered(self.inputs.rows))
+
     def _penalty(self, priors: Priors | str | None) -> LogPrior:
         prior = self._prior(priors)
         # First, because a later term's bounds replace an earlier one's.

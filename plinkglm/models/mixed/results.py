@@ -16,8 +16,8 @@ from plinkglm.estimation.newton import ROUGH, maximize
 from plinkglm.estimation.predicted_effects import PredictedEffects
 from plinkglm.estimation.quantities import Quantity
 from plinkglm.exceptions import BoundaryWarning, ConvergenceWarning, InputError
-from plinkglm.likelihoods.mixed.likelihood import ROUGH_TOLERANCE, MixedLikelihood
-from plinkglm.likelihoods.mixed.regression import MixedRegression, random_parts
+from plinkglm.likelihoods.mixed.likelihood import ROUGH_TOLERANCE
+from plinkglm.likelihoods.mixed.regression import random_parts
 from plinkglm.likelihoods.protocol import Likelihood
 from plinkglm.models.binary.results import BinaryResults
 from plinkglm.models.inference.ratios import LikelihoodRatioTest
@@ -47,31 +47,6 @@ class MixedFit(Fitted):
         """The mean and the standard deviation of each group's effects."""
         draws = np.asarray(self._effects)
         return draws.mean(axis=0, dtype=float), draws.std(axis=0, ddof=1).astype(float)
-
-    @property
-    def _centering(self) -> Array:
-        """The map that centres the random design if it lies far from zero, else the identity."""
-        basis = self.model.regression.covariance.basis
-        return basis if np.count_nonzero(basis) > len(basis) else np.eye(len(basis))
-
-    def _recentered(self, rows: Rows) -> tuple[MixedRegression, Rows]:
-        """Return the same model, in the same coordinates, on a centred design of random effects.
-
-        With a slope on a Unix time, a row's effects would otherwise cancel to noise.
-        """
-        regression, centering = self.model.regression, self._centering
-        if centering is not regression.covariance.basis:
-            return regression, rows
-        covariance = replace(regression.covariance, basis=np.eye(len(centering)))
-        design = random_parts(rows)[0] @ centering
-        return replace(regression, covariance=covariance), replace(rows, exog_re=design)
-
-    @property
-    def _centered_likelihood(self) -> MixedLikelihood:
-        regression, rows = self._recentered(self.model.inputs.rows)
-        if regression is self.model.regression:
-            return self.model.likelihood
-        return self.model._likelihood_in(regression, rows)
 
     @property
     def fe_params(self) -> Any:
@@ -110,10 +85,10 @@ class MixedPosterior(MixedFit, Posterior):
 
     @cached_property
     def _effects(self) -> Array:
-        likelihood = self._centered_likelihood
-        draws = likelihood.draw_effects(self._thetas, np.random.default_rng(self._seed))
+        covariance = self.model.regression.covariance
+        draws = self.model._centered.draw_effects(self._thetas, np.random.default_rng(self._seed))
         # Draws are in single precision, which only the effects of a centred design can bear.
-        return draws if likelihood is self.model.likelihood else draws @ self._centering.T
+        return draws @ covariance.centering.T if covariance.is_whitened else draws
 
     @property
     def random_effects_draws(self) -> pd.DataFrame:
@@ -154,37 +129,29 @@ class MixedResults(MixedFit, BinaryResults):
 
     @cached_property
     def _predicted(self) -> PredictedEffects:
-        """The effects of the design that `_recentered` gives."""
-        return PredictedEffects.at(self._centered_likelihood, self._thetas[0])
+        return PredictedEffects.at(self.model.regression, self.model._centered, self._thetas[0])
 
     @property
     def _effects(self) -> Array:
-        return (self._predicted.mean @ self._centering.T)[None]
-
-    @property
-    def _effect_covariances(self) -> Array:
-        return self._centering @ self._predicted.covariance @ self._centering.T
+        return self._predicted.moments[0][None]
 
     @property
     def _effect_moments(self) -> tuple[Array, Array]:
-        variances = np.einsum("gqq->gq", self._effect_covariances)
-        return self._effects[0], np.sqrt(np.maximum(variances, 0.0))
+        means, covariances = self._predicted.moments
+        return means, np.sqrt(np.maximum(np.einsum("gqq->gq", covariances), 0.0))
 
     @property
     def random_effects_cov(self) -> dict[Any, pd.DataFrame]:
         """The covariance of each group's effects given the data, by group."""
-        names, pairs = (
-            self.model.exog_re_names,
-            zip(self.model.group_labels, self._effect_covariances, strict=True),
-        )
+        names = self.model.exog_re_names
+        pairs = zip(self.model.group_labels, self._predicted.moments[1], strict=True)
         return {group: pd.DataFrame(matrix, names, names, copy=True) for group, matrix in pairs}
 
     def _predictand(self, rows: Rows, which: str, **options: Any) -> Quantity:
         if options.get("level") == "marginal":
             return self.model._predictand(rows, which, None, **options)
         super()._predictand(rows.take(slice(0)), which, **options)  # This checks the arguments.
-        regression, rows = self._recentered(rows)
-        return replace(self._predicted, regression=regression).quantity(rows, which == "linear")
+        return self._predicted.quantity(rows, which == "linear")
 
     @cached_property
     def quadrature_error(self) -> float:

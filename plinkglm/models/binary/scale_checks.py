@@ -5,9 +5,7 @@ import numpy as np
 from plinkglm.arguments import conjoined
 from plinkglm.estimation.maximum import Maximum
 from plinkglm.exceptions import IdentificationError, InputError
-from plinkglm.likelihoods.heteroskedastic import (
-    HeteroskedasticLikelihood,
-)
+from plinkglm.likelihoods.heteroskedastic import HeteroskedasticLikelihood
 from plinkglm.likelihoods.patterns import count_patterns
 
 #: A scale term with a standard error of this, per standard deviation, is not estimated at all.

@@ -5,7 +5,6 @@ from typing import cast
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from plinkglm.arguments import check_level
 from plinkglm.estimation.inference import delta_variance
@@ -60,8 +59,15 @@ class ScaledResults(BinaryResults):
         slopes = regression.jacobian(self._thetas)[0, :width] / size
         slopes -= np.outer(values, regression.origin)
         errors = np.sqrt(delta_variance(slopes, self._cov_theta))
-        z, margin = values / errors, stats.norm.isf(alpha / 2) * errors
-        columns = [values, errors, z, 2 * stats.norm.sf(abs(z)), values - margin, values + margin]
+        z, margin = values / errors, self._critical(alpha) * errors
+        columns = [
+            values,
+            errors,
+            z,
+            2 * self._reference.sf(abs(z)),
+            values - margin,
+            values + margin,
+        ]
         layout = self.summary_frame(alpha)
         return pd.DataFrame(np.column_stack(columns), layout.index[:width], layout.columns)
 
@@ -74,7 +80,5 @@ class ScaledResults(BinaryResults):
     def _sections(self, alpha: float) -> list[Section]:
         sections, origin = super()._sections(alpha), self._regression.origin
         if origin @ self._cov_theta @ origin > _FAR_ORIGIN**2:
-            table = self.at_average_scale(alpha)
-            table[["z", "P>|z|"]] = table[["z", "P>|z|"]].map("{:.3f}".format)
-            sections.insert(1, Section("At the average scale", table))
+            sections.insert(1, Section("At the average scale", self.at_average_scale(alpha)))
         return sections

@@ -214,9 +214,6 @@ class Margins:
         table.columns = [table.columns[0], error, "z", "P>|z|", *interval_headings(alpha)]
         if self._sampled:
             table = table.drop(columns=["z", "P>|z|"])
-        else:
-            for name in ("z", "P>|z|"):
-                table[name] = table[name].map("{:.3f}".format, na_action="ignore")
         facts = [
             ("Dep. Variable", model.endog_names),
             ("No. Observations", str(model.nobs)),

@@ -133,3 +133,14 @@ def test_posterior_matches_quadrature():
     )
     error = posterior.bse / np.sqrt(posterior.diagnostics["ess_bulk"])
     assert np.abs((posterior.params - exact) / error).max() < 4
+
+
+def test_the_average_scale_follows_use_t():
+    rng = np.random.default_rng(0)
+    data = {"x": rng.normal(size=300), "z": 10 + rng.normal(size=300)}
+    data["y"] = rng.logistic(size=300) < 2 * data["x"]
+    model = PowerLinkGLM.from_formula("y ~ x", data, "logit", scale_formula="~ z")
+    fit = model.fit(use_t=True)
+    table = fit.at_average_scale()
+    assert_allclose(table["P>|t|"], 2 * stats.t.sf(table["t"].abs(), fit.df_resid))
+    assert "At the average scale" in fit.summary().as_text()

@@ -7,6 +7,7 @@ from plinkglm.exceptions import (
     BoundaryWarning,
     ConvergenceWarning,
     IdentificationError,
+    InfluenceWarning,
     InputError,
     PerfectSeparationError,
 )
@@ -22,6 +23,7 @@ __all__ = [
     "ConvergenceWarning",
     "DoubleGLM",
     "IdentificationError",
+    "InfluenceWarning",
     "InputError",
     "PerfectSeparationError",
     "PowerLinkGLM",

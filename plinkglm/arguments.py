@@ -1,4 +1,4 @@
-"""Checks of plain arguments, and the wording that error messages share."""
+"""Checks of plain arguments, and the wording that input and error messages share."""
 
 import difflib
 import math
@@ -7,6 +7,9 @@ from numbers import Integral, Real
 from typing import Any
 
 from plinkglm.exceptions import InputError
+
+#: The words, in lower case, that say whether an event happened.
+TRUTH_WORDS = {"yes": 1, "y": 1, "true": 1, "t": 1, "no": 0, "n": 0, "false": 0, "f": 0}
 
 
 def listing(values: Iterable[Any], limit: int = 8) -> str:

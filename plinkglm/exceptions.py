@@ -34,6 +34,10 @@ class BoundaryWarning(sm_exceptions.ModelWarning):
     """An estimate lies on the edge of its range: alpha at a bound, or a zero variance."""
 
 
+class InfluenceWarning(sm_exceptions.ModelWarning):
+    """Some observations move a posterior too much for leave-one-out to be approximated."""
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Issue a warning that points at the user's line, however deep the call."""
     if (collected := _collected.get()) is not None:

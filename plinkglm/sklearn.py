@@ -142,8 +142,10 @@ class PowerLinkClassifier(ClassifierMixin, BaseEstimator):
         params, first = np.asarray(self.result_.params), int(self.fit_intercept)
         self.coef_ = params[None, first : design.shape[1]]
         self.intercept_ = params[:1] if first else np.zeros(1)
-        regression = self.result_.model.regression
-        self.alpha_ = float(np.exp(np.median(regression.log_alpha(self.result_._thetas))))
+        sampled = self.method == "bayes"
+        self.alpha_ = float(
+            link.alpha or (self.result_.draws["alpha"].median() if sampled else self.result_.alpha)
+        )
         self.threshold_ = self._choose_threshold(X, events, weights)
         return self
 

@@ -19,7 +19,7 @@ PAGES = {
 }
 
 
-@pytest.mark.filterwarnings("ignore::plinkglm.BoundaryWarning")
+@pytest.mark.filterwarnings("ignore::plinkglm.BoundaryWarning", "ignore::plinkglm.InfluenceWarning")
 @pytest.mark.parametrize("name", sorted(name for name in PAGES if BLOCK.search(PAGES[name])))
 def test_page_runs_and_prints_what_it_shows(name, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

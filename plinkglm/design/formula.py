@@ -1,7 +1,7 @@
 """From the text of a formula to its terms, with no data involved.
 
 patsy does the parsing and the algebra of terms. This module adds what R users also write: lme4's
-bars, ``offset()``, ``cbind()``, ``(a + b)^2`` and names in backticks.
+bars, ``offset()``, ``cbind()``, ``(a + b)^2``, ``.`` and names in backticks.
 """
 
 from __future__ import annotations
@@ -9,11 +9,12 @@ from __future__ import annotations
 import ast
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
+import patsy
 from patsy.desc import Evaluator, IntermediateExpr
 from patsy.infix_parser import Operator
 from patsy.parse_formula import parse_formula
@@ -52,6 +53,9 @@ class Formula(NamedTuple):
     terms: tuple[Term, ...]
     offsets: tuple[str, ...]
     random: RandomTerms | None
+    #: The code of every factor that is written out on the right side, even if it is subtracted.
+    factors: tuple[str, ...]
+    has_dot: bool
 
 
 @contextmanager
@@ -65,8 +69,10 @@ def explained(context: str) -> Iterator[None]:
         raise InputError(f"{context}: {str(error) or type(error).__name__}") from None
 
 
-def parse(formula: str, argument: str = "formula") -> Formula:
+def parse(formula: str, argument: str = "formula", dot: tuple[str, ...] = ()) -> Formula:
     """Split a formula into its response, fixed terms, offsets and random terms.
+
+    ``dot`` holds the code of each factor that a ``.`` stands for.
 
     >>> parsed = parse("cbind(k, n - k) ~ a*b + offset(t) + (1 | g)")
     >>> parsed.response, parsed.terms, parsed.offsets, parsed.random.group
@@ -75,28 +81,28 @@ def parse(formula: str, argument: str = "formula") -> Formula:
     if not isinstance(formula, str):
         raise InputError(f"{argument} must be text such as 'y ~ x', not {type(formula).__name__}.")
     with explained(f"Cannot read {argument}={formula!r}"):
-        return _parse(formula)
+        return _parse(formula, dot)
 
 
 def parse_submodel(formula: str, argument: str) -> tuple[Term, ...]:
     """Return the terms of a formula that may have nothing else."""
     parsed = parse(formula, argument)
-    if parsed.response or parsed.offsets or parsed.random:
+    if parsed.response or parsed.offsets or parsed.random or parsed.has_dot:
         raise InputError(
-            f"{argument}={formula!r} can have no response, offset or random term. "
+            f"{argument}={formula!r} can have no response, offset, random term or '.'. "
             "Write only its terms, as in '~ z'."
         )
     return parsed.terms
 
 
 @lru_cache(maxsize=256)
-def _parse(formula: str) -> Formula:
+def _parse(formula: str, dot: tuple[str, ...]) -> Formula:
     text = _STRING_OR_BACKTICKS.sub(
         lambda found: found[1] or (" " if found[2] is None else f"Q({found[2]!r})"), formula
     ).strip()
     tree = parse_formula(text, _OPERATORS)
     tilde = tree.token.origin.start if tree.token else 0
-    algebra = _Algebra(text)
+    algebra = _Algebra(text, dot)
     terms, offsets = [], []
     for term in algebra.terms(tree.args[-1]):
         if not any(map(_is_offset, term)):
@@ -106,7 +112,9 @@ def _parse(formula: str) -> Formula:
         else:
             raise InputError(f"An offset cannot be part of the interaction {':'.join(term)}.")
     response = _response(text[:tilde].strip()) if tilde else ()
-    return Formula(response, tuple(terms), tuple(offsets), _merge(algebra.bars))
+    factors = tuple(code for code in algebra.factors if not _is_offset(code))
+    random = _merge(algebra.bars)
+    return Formula(response, tuple(terms), tuple(offsets), random, factors, algebra.has_dot)
 
 
 def _is_offset(code: str) -> bool:
@@ -154,9 +162,10 @@ def _merge(bars: list[RandomTerms]) -> RandomTerms | None:
 class _Algebra(Evaluator):
     """patsy's evaluator, with bars set aside and sizes checked before terms are multiplied."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, dot: tuple[str, ...]) -> None:
         super().__init__()
-        self.text = text
+        self.text, self.dot, self.has_dot = text, dot, False
+        self.factors: list[str] = []
         self.bars: list[RandomTerms] = []
         self.done: dict[int, Any] = {}
 
@@ -182,9 +191,14 @@ class _Algebra(Evaluator):
         if node.type == "|":
             self.bars.append(self._bar(node))
             return IntermediateExpr(False, None, False, [])
-        if node.type == "PYTHON_EXPR" and node.token.extra == ".":
-            raise InputError("'.' is not supported in a formula. List the columns: 'y ~ a + b'.")
-        if node.type in ("**", "^"):
+        if _is_dot(node):
+            self.has_dot = True
+            _check_count(len(self.dot))
+            terms = [patsy.Term([patsy.EvalFactor(code)]) for code in self.dot]
+            return IntermediateExpr(False, None, False, terms)
+        if node.type == "PYTHON_EXPR":
+            self.factors.append(node.token.extra)
+        elif node.type in ("**", "^"):
             self._check_power(node)
             node.type = "**"
         elif node.type in ("*", ":", "/"):
@@ -197,7 +211,7 @@ class _Algebra(Evaluator):
 
     def _fixed(self, node: Any) -> Any:
         """Return the terms of an operand that is multiplied or subtracted."""
-        if node.type in ("|", "+") and _has_bar(node):
+        if node.type in ("|", "+") and _holds(node, _is_bar):
             raise InputError(f"A random term can only be added to a formula. {_SUPPORTED}")
         terms = self.eval(node).terms
         if any(_is_offset(factor.code) for term in terms for factor in term.factors):
@@ -206,7 +220,7 @@ class _Algebra(Evaluator):
 
     def _check_power(self, node: Any) -> None:
         terms, power = self._fixed(node.args[0]), node.args[1].token.extra
-        if len(terms) == 1:
+        if len(terms) == 1 and not _holds(node, _is_dot):
             raise InputError(
                 f"In a formula, {terms[0].name()}{node.type}{power} crosses a term with itself "
                 f"and changes nothing. For a power, write I({terms[0].name()}**{power})."
@@ -225,8 +239,10 @@ class _Algebra(Evaluator):
         effects, group = node.args
         correlated = not (group.type == "|" and len(group.args) == 1)
         group = group if correlated else group.args[0]
-        if _has_bar(effects) or _has_bar(group):
+        if _holds(effects, _is_bar) or _holds(group, _is_bar):
             raise InputError(f"A random term holds another bar. {_SUPPORTED}")
+        if _holds(node, _is_dot):
+            raise InputError("A random term cannot hold '.'. Name its columns, as in (1 + x | g).")
         groups = [term for term in self.terms(group) if term]
         if len(groups) != 1:
             found = " and ".join(map(":".join, groups)) or "none"
@@ -234,9 +250,18 @@ class _Algebra(Evaluator):
         return RandomTerms(self.terms(effects), groups[0], correlated)
 
 
-def _has_bar(node: Any) -> bool:
+def _is_bar(node: Any) -> bool:
+    return bool(node.type == "|")
+
+
+def _is_dot(node: Any) -> bool:
+    return bool(node.type == "PYTHON_EXPR" and node.token.extra == ".")
+
+
+def _holds(node: Any, test: Callable[[Any], bool]) -> bool:
+    """Tell whether a node, or any below it, passes a test."""
     pending = [node]
-    while pending and pending[-1].type != "|":
+    while pending and not test(pending[-1]):
         pending += pending.pop().args
     return bool(pending)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -28,12 +29,19 @@ class Inputs:
     n_dropped: int
     #: Rows left out for a weight of zero or for having no trials.
     n_empty: int
-    #: The columns that a formula uses, cleaned, for the kept rows. It shares memory with
+    #: The columns that a formula uses, cleaned, for the kept rows. They share memory with
     #: ``rows.exog`` but none with the user's data, so change only a copy.
-    frame: pd.DataFrame | None
+    variables: dict[str, Any] | None
     source: Table
     #: What the user asked to be done about missing values.
     missing: str = "drop"
+
+    @cached_property
+    def frame(self) -> pd.DataFrame | None:
+        """The `variables` with their row labels."""
+        if self.variables is None:
+            return None
+        return pd.DataFrame(self.variables, self.index, copy=False)
 
     def take(self, positions: Index) -> Inputs:
         """Return some of the kept rows, with the same schema and the same group codes."""
@@ -42,7 +50,7 @@ class Inputs:
             rows=self.rows.take(positions),
             index=self.index[positions],
             kept=self.kept[positions],
-            frame=None if self.frame is None else self.frame.iloc[positions],
+            variables=self.variables and {k: v[positions] for k, v in self.variables.items()},
         )
 
     def with_groups_renumbered(self) -> Inputs:

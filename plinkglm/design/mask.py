@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from plinkglm.arrays import Array, Rows
 from plinkglm.design.columns import Column
@@ -79,7 +78,9 @@ class RowMask:
             raise InputError(f"The count {empty} is 0 in every row. Use rows with both outcomes.")
         return response, arrays | {"endog": events, "trials": trials}
 
-    def inputs(self, arrays: dict[str, Any], schema: Schema, frame: pd.DataFrame | None) -> Inputs:
+    def inputs(
+        self, arrays: dict[str, Any], schema: Schema, variables: dict[str, Any] | None
+    ) -> Inputs:
         """Put the result together."""
         table = self.table
         kept = np.arange(len(table)) if table.rows is None else table.rows
@@ -90,7 +91,7 @@ class RowMask:
             kept,
             self.n_dropped,
             self.n_empty,
-            frame,
+            variables,
             table.snapshot(),
             self.missing,
         )

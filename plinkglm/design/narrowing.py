@@ -30,9 +30,9 @@ def drop_incomplete(inputs: Inputs, missing: Array, argument: str) -> Inputs:
         for name, spec in schema.specs.items():
             expressions = {code: replace(e) for code, e in spec.expressions.items()}
             values = {code: e.learn(table) for code, e in expressions.items() if not e.bare}
-            for code in [c for c, value in values.items() if value.column.missing is not None]:
+            if gapped := [c for c, value in values.items() if value.column.missing is not None]:
                 raise InputError(
-                    f"{code} has missing values once the rows without {argument} are dropped. "
+                    f"{gapped[0]} has missing values once the rows without {argument} are dropped. "
                     "Compute it as a column of the data first."
                 )
             value_of = lookup(values, expressions, table)

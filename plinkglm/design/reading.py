@@ -12,6 +12,7 @@ import pandas as pd
 from plinkglm.arguments import listing
 from plinkglm.arrays import Array
 from plinkglm.design.columns import Column, refuse_missing_ids
+from plinkglm.design.dot import expand_dot
 from plinkglm.design.expression import Expression, Value
 from plinkglm.design.formula import Formula, RandomTerms, parse, parse_submodel
 from plinkglm.design.inputs import Inputs
@@ -51,7 +52,7 @@ def read_formula(
     Parameters
     ----------
     formula : str
-        patsy's language, with ``cbind()``, ``offset()`` and lme4's bars.
+        patsy's language, with ``cbind()``, ``offset()``, ``.`` and lme4's bars.
     data : DataFrame, dict or polars.DataFrame
     binary : bool
         The response is two classes or two counts, rather than continuous.
@@ -78,7 +79,13 @@ def read_formula(
     >>> inputs.schema.mean.names, inputs.schema.event, inputs.n_dropped
     (['Intercept', 'x'], 'yes', 1)
     """
-    parsed = parse(formula)
+    per_row = {"groups": groups, "offset": offset, "freq_weights": freq_weights}
+    per_row |= {"sampling_weights": sampling_weights, "var_weights": var_weights}
+    parsed, table = parse(formula), Table(data).subset(subset)
+    mask = RowMask(table, missing, **per_row)
+    if parsed.has_dot and parsed.response:
+        reserved = _RESERVED if binary else ()
+        parsed = expand_dot(formula, table, [*per_row.values(), subset], reserved, namespace)
     if not parsed.response or not parsed.terms:
         raise InputError(f"The formula {formula!r} needs a response and a term, as in 'y ~ x'.")
     effects = _random_terms(parsed, random, groups, re_formula)
@@ -95,15 +102,6 @@ def read_formula(
     codes = {"response": parsed.response, "offset": parsed.offsets}
     codes["groups"] = effects.group if effects else ()
 
-    mask = RowMask(
-        Table(data).subset(subset),
-        missing,
-        groups=groups,
-        offset=offset,
-        freq_weights=freq_weights,
-        sampling_weights=sampling_weights,
-        var_weights=var_weights,
-    )
     every = [code for part in (codes.values(), *terms.values()) for term in part for code in term]
     expressions = {c: Expression.bind(c, mask.table, namespace) for c in dict.fromkeys(every)}
     variables = dict.fromkeys(name for e in expressions.values() for name in e.columns)
@@ -154,7 +152,7 @@ def read_formula(
         **grouping,
     )
     named = [*variables, *filter(None, mask.arguments.values())]
-    return mask.inputs(arrays, schema, _frame(named, table, specs["exog"], arrays["exog"]))
+    return mask.inputs(arrays, schema, _variables(named, table, specs["exog"], arrays["exog"]))
 
 
 def read_arrays(
@@ -348,7 +346,7 @@ def _matrix_spec(block: Any, matrix: Array, argument: str) -> DesignSpec:
     return DesignSpec.of_columns(names, intercept)
 
 
-def _frame(names: Sequence[str], table: Table, spec: DesignSpec, exog: Array) -> pd.DataFrame:
+def _variables(names: Sequence[str], table: Table, spec: DesignSpec, exog: Array) -> dict[str, Any]:
     """Copy the used columns. Floats that the design already holds are views of it."""
     columns = {}
     for name in dict.fromkeys(names):
@@ -357,4 +355,4 @@ def _frame(names: Sequence[str], table: Table, spec: DesignSpec, exog: Array) ->
         else:
             values = table[name].values
             columns[name] = values.copy() if table.rows is None else values
-    return pd.DataFrame(columns, index=table.index, copy=False)
+    return columns

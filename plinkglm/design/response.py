@@ -9,13 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from plinkglm.arguments import listing
+from plinkglm.arguments import TRUTH_WORDS, listing
 from plinkglm.arrays import Array
 from plinkglm.design.columns import (
     Column,
     as_numbers,
     factorize,
-    level_text,
     plain_level,
     refuse,
     refuse_infinite,
@@ -25,9 +24,6 @@ from plinkglm.exceptions import InputError
 
 WEIGHTS = ("freq_weights", "sampling_weights", "var_weights")
 
-_TRUTH = dict.fromkeys(("yes", "y", "true", "t"), 1.0) | dict.fromkeys(
-    ("no", "n", "false", "f"), 0.0
-)
 _COUNTS = "Give counts as 'events + non_events ~ x', or as two columns of endog."
 
 
@@ -39,7 +35,7 @@ def submodel_prefix(binary: bool) -> str:
 class Response(NamedTuple):
     """How the response was read."""
 
-    #: One name, or those of the events and the non-events.
+    #: One name, or those of the events and the non-events, as a formula writes them.
     names: list[str]
     binary: bool
     #: The non-event and the event of a response with two classes.
@@ -61,13 +57,6 @@ class Response(NamedTuple):
                 "With counts, the first column holds the events."
             )
         return cls(names, binary)
-
-    @property
-    def event(self) -> str | None:
-        """The event, as a summary names it."""
-        if self.classes:
-            return level_text(self.classes[1])
-        return self.names[0] if self.binary else None
 
     def read(self, parts: Sequence[Column], index: pd.Index) -> tuple[Array, Array | None]:
         """Return the response and the trials of complete rows."""
@@ -94,7 +83,7 @@ def _meaning(level: Any) -> Any:
     word = level.strip().casefold()
     with contextlib.suppress(ValueError):
         return float(word) if word != "nan" else word
-    return _TRUTH.get(word, word)
+    return TRUTH_WORDS.get(word, word)
 
 
 def _classes(column: Column, name: str, event: Any) -> list[Any]:

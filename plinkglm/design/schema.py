@@ -60,14 +60,22 @@ class Schema:
     roles: dict[str, list[Expression]] = field(default_factory=dict)
 
     @property
+    def response_names(self) -> list[str]:
+        """The parts of the response, with any lone column under its own name and unquoted."""
+        written = self.roles.get("response", [])
+        return [e.columns[0] if e.bare else e.code for e in written] or self.response.names
+
+    @property
     def endog_name(self) -> str:
         """The response, as a summary names it."""
-        return " + ".join(self.response.names)
+        return " + ".join(self.response_names)
 
     @property
     def event(self) -> str | None:
         """The class or the count whose probability is modelled."""
-        return self.response.event
+        if self.response.classes:
+            return level_text(self.response.classes[1])
+        return self.response_names[0] if self.response.binary else None
 
     @property
     def specs(self) -> dict[str, DesignSpec]:

@@ -16,18 +16,13 @@ from plinkglm.arguments import listing
 from plinkglm.arrays import Array
 from plinkglm.design.columns import Column, as_numbers, clean, nonfinite_rows
 from plinkglm.design.formula import explained
-from plinkglm.design.text import spelling
+from plinkglm.design.text import is_unnamed, spelling
 from plinkglm.exceptions import InputError
 
 
 def is_polars(data: Any) -> bool:
     """Recognise a polars frame without importing polars."""
     return type(data).__module__.startswith("polars") and hasattr(data, "columns")
-
-
-def _key(name: Any) -> str:
-    # Python normalises the identifiers in a formula in the same way.
-    return unicodedata.normalize("NFKC", str(name)).strip("\ufeff \t\r\n")
 
 
 class Table:
@@ -65,7 +60,7 @@ class Table:
         self.rows: Array | None = None
         self._names: dict[str, list[Any]] = {}
         for name in names:
-            self._names.setdefault(_key(name), []).append(name)
+            self._names.setdefault(self.key(name), []).append(name)
         self._cleaned: dict[str, Column] = {}
 
     @classmethod
@@ -81,11 +76,21 @@ class Table:
         """Return rows that have no columns and no labels, as arrays do."""
         return cls.of_columns({}, pd.RangeIndex(length), labelled=False)
 
+    @staticmethod
+    def key(name: Any) -> str:
+        """Return a column's name without stray spaces, and normalised as Python's names are."""
+        return unicodedata.normalize("NFKC", str(name)).strip("\ufeff \t\r\n")
+
+    @property
+    def names(self) -> list[str]:
+        """The `key` of each of the data's columns."""
+        return list(self._names)
+
     def __len__(self) -> int:
         return len(self.all_labels if self.rows is None else self.rows)
 
     def __contains__(self, name: object) -> bool:
-        return name in self._cleaned or _key(name) in self._names
+        return name in self._cleaned or self.key(name) in self._names
 
     def __getitem__(self, name: str) -> Column:
         return self.whole(name).take(self.rows)
@@ -115,7 +120,7 @@ class Table:
     def whole(self, name: str) -> Column:
         """Return a cleaned column for all the rows of the input."""
         if name not in self._cleaned:
-            found = self._names.get(_key(name), [])
+            found = self._names.get(self.key(name), [])
             found = [label for label in found if label == name] or found
             if not found:
                 raise self.unknown(name)
@@ -149,10 +154,23 @@ class Table:
         """Describe a column that the data lacks."""
         folded = {key.casefold(): key for key in self._names}
         close = difflib.get_close_matches(name.casefold(), folded, n=1)
-        if len(self._names) == 1 and any(mark in next(iter(folded)) for mark in ";\t|,"):
-            hint = f"Its only column is {listing(self._names)}: read the file with the right sep=."
+        first, *others = self.names or [""]
+        # Under a title, pandas finds blank headings, or else takes the surplus fields for an index.
+        titled = all(map(is_unnamed, others)) if others else self.all_labels.nlevels > 1
+        if first.casefold().startswith("sep="):
+            hint = (
+                f"Its first heading is Excel's {first!r} line: read the file with skiprows=1, and "
+                "with the sep= that this line names."
+            )
+        elif not others and any(mark in first for mark in ";\t|,"):
+            hint = f"Its only column is {first!r}: read the file with the right sep=."
         elif close:
             hint = f"Did you mean {spelling(folded[close[0]])}?"
+        elif titled:
+            hint = (
+                f"Its headings, {listing(self._names, 3)}, look like a title row: read the file "
+                "with skiprows= set to the number of lines above the columns' names."
+            )
         else:
             hint = f"Its columns are {listing(self._names, 20) or 'none'}."
         return InputError(f"The data has no column {name!r}. {hint}")

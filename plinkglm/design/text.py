@@ -28,12 +28,18 @@ _GAP = re.compile(
     r"n[./]?\s?a\.?|nan|nat|<na>|null|\\n|#(n/a|null!|value!|div/0!|num!|ref!)|[-\u2013\u2014.?]+",
     re.IGNORECASE,
 )
+_UNNAMED = re.compile(r"(Unnamed: \d+|_duplicated_\d+|\.\.\.\d+)?")
 _NOISE = re.compile(r"[\s\x00-\x1f\u200b\ufeff]+|[.,;]+$")
 
 
 def spelling(name: str) -> str:
     """Write a column's name as a formula needs it."""
     return name if name.isidentifier() else f"Q({name!r})"
+
+
+def is_unnamed(name: str) -> bool:
+    """Recognise what pandas, polars and readr call a column whose heading is blank."""
+    return bool(_UNNAMED.fullmatch(name))
 
 
 def gaps(levels: list[Any]) -> list[str]:

@@ -9,12 +9,15 @@ from plinkglm.distributions.power import PowerFamily
 
 LEVELS = np.arange(1, 8) / 8
 _NORMAL_KURTOSIS = 1.233
+#: A smaller skewness is the rounding error in the octiles of a symmetric distribution.
+_ROUNDING = 1e-14
 
 
-def skewness(octiles: Array) -> Array:
-    """Return Hinkley's skewness of the seven octiles along the first axis."""
+def skewness(octiles: Array, sign: float = 1.0) -> Array:
+    """Return Hinkley's skewness of the seven octiles along the first axis, times a sign."""
     o1, _, _, o4, _, _, o7 = octiles
-    return (o7 - 2 * o4 + o1) / (o7 - o1)
+    ratio = sign * (o7 - 2 * o4 + o1) / (o7 - o1)
+    return np.where(np.abs(ratio) < _ROUNDING, 0.0, ratio)
 
 
 def kurtosis(octiles: Array) -> Array:
@@ -42,17 +45,17 @@ def octile_measures(family: PowerFamily, alpha: ArrayLike) -> tuple[Array, Array
 
     Examples
     --------
-    >>> octile_measures(PowerFamily(Cauchy()), [0.001, 1.0])[0].round(6) + 0.0
+    >>> octile_measures(PowerFamily(Cauchy()), [0.001, 1.0])[0].round(6)
     array([-1.,  0.])
     """
     minus_logcdf = np.divide.outer(-np.log(LEVELS), np.asarray(alpha, dtype=float))
     octiles = family.baseline.quantile(minus_logcdf)
     if not isinstance(family.baseline, Cauchy):
-        return family.sign * skewness(octiles), kurtosis(octiles)
+        return skewness(octiles, family.sign), kurtosis(octiles)
 
     def rescaled(log_unit: Array) -> Array:
         # Far out a Cauchy quantile is -exp(H) / pi, which overflows. The measures have no unit.
         far = -np.exp(minus_logcdf - log_unit) / np.pi
         return np.where(minus_logcdf > 40, far, octiles * np.exp(-log_unit))
 
-    return family.sign * skewness(rescaled(minus_logcdf[0])), kurtosis(rescaled(minus_logcdf[1]))
+    return skewness(rescaled(minus_logcdf[0]), family.sign), kurtosis(rescaled(minus_logcdf[1]))

@@ -321,7 +321,7 @@ class BinaryLikelihood(Likelihood):
         def keeping(cells: Cells, counts: Array) -> Cells:
             # Under thin tails an outlier's term can be infinite, and a count of 0 leaves it so.
             if not self.regression.family.baseline.log_concave:
-                return cells.reweighted(counts)
+                return cells._replace(counts=counts)
             return cells.some(np.flatnonzero(counts), counts[counts > 0])
 
         for badness in np.hstack([self._extremeness(theta, side) for side in sides]):

@@ -47,10 +47,6 @@ class Cells(NamedTuple):
         """Yield runs of cells that fit the cache, with their features."""
         return ((run, self.features(run)) for run in _runs(len(self.held), len(self.counts)))
 
-    def reweighted(self, counts: Array) -> Cells:
-        """Return all the cells, with other counts."""
-        return Cells(counts, self.held, self.compute)
-
     def some(self, kept: Array, counts: Array) -> Cells:
         """Return a copy of the cells at some positions, with new counts for those."""
         is_whole = self.held.shape[1] == len(self.counts)

@@ -85,7 +85,8 @@ _ONE = np.ones((1, 1))
 
 def _predictor_routes(matrix: Array, n_features: int) -> dict[str, Route]:
     """Route the design to the first features, and the offset to the last."""
-    padded = np.pad(matrix, [(0, 0), (0, n_features - len(matrix))])
+    padded = np.zeros((len(matrix), n_features))
+    padded[:, : len(matrix)] = matrix
     return {"exog": Route(0, padded), "offset": Route(0, np.eye(1, n_features, n_features - 1))}
 
 

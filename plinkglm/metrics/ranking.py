@@ -10,11 +10,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from plinkglm.arguments import TRUTH_WORDS
 from plinkglm.arrays import Array
 from plinkglm.exceptions import InputError
 from plinkglm.metrics.confusion import Cells
-
-_WORDS = dict.fromkeys(("yes", "y", "true", "t"), 1) | dict.fromkeys(("no", "n", "false", "f"), 0)
 
 
 class SortedClass:
@@ -111,7 +110,7 @@ def _without_words(y: ArrayLike) -> ArrayLike:
     if values.dtype.kind not in "OU":
         return values
     codes, levels = pd.factorize(values.ravel())
-    numbers = [_WORDS.get(str(level).strip().casefold(), level) for level in levels]
+    numbers = [TRUTH_WORDS.get(str(level).strip().casefold(), level) for level in levels]
     return np.array([*numbers, np.nan], dtype=object)[codes].reshape(values.shape)
 
 

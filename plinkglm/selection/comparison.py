@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -20,6 +19,7 @@ from plinkglm.models.results.fitted import Fitted
 from plinkglm.models.results.posterior import Posterior
 from plinkglm.parallel import Seed, named_seed, spawn_seeds
 from plinkglm.selection.folds import Split, split
+from plinkglm.selection.labels import link_label, model_labels
 from plinkglm.selection.recipes import Recipe, attempt_all
 from plinkglm.selection.table import Comparison, describe, tabulate
 from plinkglm.selection.validation import check_threshold, cross_validate
@@ -218,18 +218,13 @@ def _check_unit(unit: str | None, recipes: Iterable[Recipe]) -> None:
         raise InputError("unit='group' needs mixed models, with a term such as (1 | g).")
 
 
-def _link_label(link: PowerLink) -> str:
-    fixed = link.alpha is not None and not link.is_plain
-    return f"{link.name}(alpha={link.alpha:.12g})" if fixed else link.name
-
-
 def _labelled_links(links: Any) -> dict[Any, PowerLink]:
     if isinstance(links, Mapping):
         chosen = {label: get_link(link) for label, link in links.items()}
     else:
         if links is None:
             links = PLAIN_LINKS + IDENTIFIABLE_LINKS
-        chosen = {_link_label(link): link for link in map(get_link, one_or_several(links))}
+        chosen = {link_label(link): link for link in map(get_link, one_or_several(links))}
     if not chosen:
         raise InputError("links is empty. Name some links, or leave it out to try sixteen.")
     return chosen
@@ -246,30 +241,8 @@ def _labelled_fits(fits: Any) -> dict[Any, Any]:
                 f"fits must hold results of plinkglm's fit() or fit_bayes(), but one is a "
                 f"{type(fit).__name__}. Fit each model first; plain links such as 'logit' work too."
             )
-    if named:
-        return dict(fits)
-    traits = [_traits(fit.model) for fit in listed]
-    varying = [place for place, seen in enumerate(zip(*traits, strict=True)) if len(set(seen)) > 1]
-    labels = [", ".join(filter(None, (each[place] for place in varying))) for each in traits]
-    counts = Counter(labels)
-    return {
-        label if label and counts[label] == 1 else f"{label or 'model'} ({number})": fit
-        for number, (label, fit) in enumerate(zip(labels, listed, strict=True), 1)
-    }
-
-
-def _traits(model: Any) -> tuple[str, ...]:
-    """Return the ways in which a model can differ from others, each as text."""
-    schema, binary = model.inputs.schema, isinstance(model, BinaryModel)
-    submodel = "scale" if binary else "dispersion"
-    terms = " + ".join(schema.scale.terms if schema.scale else []).replace("Intercept", "1", 1)
-    return (
-        schema.formula or " + ".join(schema.mean.names),
-        f"{submodel} ~ {terms}" if terms else "",
-        _link_label(model.link) if binary else model.family.name,
-        "" if binary else model.mean_link.describe("mu"),
-        "" if binary else model.dispersion_link.describe("phi"),
-    )
+    labels = fits if named else model_labels([fit.model for fit in listed])
+    return dict(zip(labels, listed, strict=True))
 
 
 def _check_comparable(fits: Mapping[Any, Any]) -> None:

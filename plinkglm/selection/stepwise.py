@@ -14,7 +14,6 @@ from plinkglm.design import caller_namespace
 from plinkglm.exceptions import ConvergenceWarning, IdentificationError, InputError, warn
 from plinkglm.parallel import progress_bar
 from plinkglm.selection.recipes import Attempt, Recipe, attempt_all
-from plinkglm.selection.table import spike_of
 from plinkglm.selection.terms import Scope, Terms
 
 #: A step must gain more than the optimiser's own error.
@@ -132,11 +131,8 @@ def _candidate(recipe: Recipe, chosen: Terms) -> Recipe:
     """
     recipe = replace(recipe, inputs=Scope(recipe.inputs).narrowed(chosen))
     link = recipe.model_options.get("link")
-    if link is not None and link.alpha is None:
-        try:
-            recipe.model()._check_alpha_is_identified()
-        except IdentificationError:
-            return recipe.with_options(link=link.with_alpha(1.0))
+    if link is not None and link.alpha is None and not recipe.model().identifies_alpha:
+        return recipe.with_options(link=link.with_alpha(1.0))
     return recipe
 
 
@@ -153,7 +149,7 @@ def _criteria(recipe: Recipe, chosen: Terms) -> _Scored:
     if not fit.converged:
         raise IdentificationError("The fit did not converge.")
     llf = fit.llf_restricted if getattr(fit, "reml", False) else fit.llf
-    shift = 2 * (fit.llf - llf + spike_of(fit))
+    shift = 2 * (fit.llf - llf + fit.llf_spike)
     row = {"n_params": len(fit.params), "llf": llf, "aic": fit.aic + shift, "bic": fit.bic + shift}
     if "link" not in recipe.model_options:
         return _Scored(row, False)

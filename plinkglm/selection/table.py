@@ -59,7 +59,7 @@ def describe(fit: Any, unit: str | None) -> dict[str, Any]:
     """Return the entries of a fit's row that do not depend on the other fits."""
     row = {"n_params": len(fit.model.param_names), "converged": fit.converged, "notes": []}
     if isinstance(fit, Posterior):
-        criteria = fit._criteria(unit)
+        criteria = fit.pointwise_criteria(unit)
         row |= {name: criteria.table[name] for name in ["LOO", *_BAYESIAN]}
         row["criteria"] = criteria
         if poor := criteria.count[criteria.pareto_k > UNRELIABLE_K].sum():
@@ -69,7 +69,7 @@ def describe(fit: Any, unit: str | None) -> dict[str, Any]:
             )
     else:
         row |= {name: getattr(fit, name) for name in ("aic", "bic", "llf")}
-        if spike := spike_of(fit):
+        if spike := fit.llf_spike:
             row["aic"], row["bic"] = fit.aic + 2 * spike, fit.bic + 2 * spike
             row["notes"].append(
                 f"aic and bic discount a narrow spike that adds {spike:.1f} to llf."
@@ -81,12 +81,6 @@ def describe(fit: Any, unit: str | None) -> dict[str, Any]:
         elif fit.method != "Maximum likelihood":
             row["notes"].append(f"{fit.method}: llf is not at its maximum.")
     return row | (_shape(fit) if isinstance(fit.model, BinaryModel) else {})
-
-
-def spike_of(fit: Any) -> float:
-    """Return the part of ``llf`` that a Cauchy link owes to chance, and that must win no rank."""
-    profile = fit._maximum.profile
-    return 0.0 if profile is None else profile.spike
 
 
 def _shape(fit: Any) -> dict[str, float]:

@@ -79,7 +79,7 @@ def check_threshold(threshold: float | Metric) -> None:
 def _hold_out(
     recipe: Recipe, units: Units, fold: Fold, threshold: float | Metric, seed: Seed
 ) -> HeldOut:
-    whole = replace(recipe.inputs, frame=None)
+    whole = replace(recipe.inputs, variables=None)
     training, test = _renumber_groups(
         units.inputs(whole, *fold.training(units)), units.inputs(whole, fold.lots, fold.tested).rows
     )

@@ -78,7 +78,6 @@ def test_r_spellings(read, mixed, written, meaning):
         ("y ~ I(k^2)", r"exclusive or.*I\(k\*\*2\)"),
         ("y ~ x + (1 | g)", "PowerLinkGLMM"),
         ("y ~ b | b", "bar"),
-        ("y ~ .", "List the columns"),
         ("~ x", "needs a response"),
         ("y ~ 0", "needs a response and a term"),
         ("y ~ X", "no column 'X'. Did you mean x"),

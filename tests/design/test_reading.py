@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import io
 import pickle
 import tracemalloc
 
@@ -268,3 +269,33 @@ def test_arrays(small):
         read_arrays(small.y, exog, binary=True)
     with pytest.raises(InputError, match="'g' of exog must be numeric"):
         read_arrays(small.y, small[["x", "g"]], binary=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "hint"),
+    [
+        ("sep=,\ny,x,z\n0,1,2\n1,2,3", {}, "skiprows=1"),
+        ("sep=;\ny;x;z\n0;1;2\n1;2;3", {}, "skiprows=1, and with the sep="),
+        ("sep=;\ny;x;z\n0;1;2\n1;2;3", {"sep": ";"}, "skiprows=1"),
+        ("Loans in 2020,,\ny,x,z\n0,1,2\n1,2,3", {}, "title row.*skiprows="),
+        ("Loans in 2020\ny,x,z\n0,1,2\n1,2,3", {}, "title row.*skiprows="),
+        ("y;x;z\n0;1,5;2,5\n1;2,5;3,5", {}, "right sep="),
+        ("first,second,\n0,1,\n1,2,", {}, "Its columns are"),
+    ],
+)
+def test_a_misread_header_suggests_how_to_read_the_file(read, text, options, hint):
+    with pytest.raises(InputError, match=hint):
+        read("y ~ x", pd.read_csv(io.StringIO(text), **options))
+
+
+@pytest.mark.parametrize(
+    ("response", "name", "event"),
+    [
+        ("`n dead` + s", "n dead + s", "n dead"),
+        ("cbind(Q('n dead'), n - k)", "n dead + n - k", "n dead"),
+        ("I(`n dead` > 2)", "I(Q('n dead') > 2)", "True"),
+    ],
+)
+def test_a_lone_quoted_response_has_its_bare_name(read, response, name, event):
+    schema = read(f"{response} ~ x", COUNTS.assign(**{"n dead": COUNTS.k})).schema
+    assert (schema.endog_name, schema.event) == (name, event)

@@ -117,7 +117,7 @@ def test_bayesian_criteria_come_with_the_paired_error_of_each_loo_difference(bee
     assert table.index.tolist() == ["power_logit", "logit"]
     for name in ["DIC", "WAIC", "LOO", "EAIC", "EBIC", "IC"]:
         assert table.loc["logit", name] == table.fits["logit"].criteria()[name]
-    first, second = (fit._criteria() for fit in table.fits.values())
+    first, second = (fit.pointwise_criteria() for fit in table.fits.values())
     by_beetle = np.repeat(2 * (first.elpd - second.elpd), first.count.astype(int))
     assert_allclose(table["delta_LOO"], [0, by_beetle.sum()])
     assert_allclose(table["delta_LOO_se"], [0, by_beetle.std(ddof=1) * np.sqrt(481)])
@@ -147,6 +147,21 @@ def test_fits_in_a_list_are_named_by_what_differs(data):
     assert compare([fit, fit]).index.tolist() == ["model (1)", "model (2)"]
     scaled = logit("y ~ x", data, scale_formula="~ z")
     assert "scale ~ z" in compare([fit, scaled]).index
+
+
+def test_long_labels_show_what_differs_before_pandas_cuts_them(data):
+    shared = "y ~ x + I(x**2) + I(x**3) + np.tanh(x) + np.cos(x)"
+    probit = PowerLinkGLM.from_formula(f"{shared} + z", data, "probit").fit()
+    table = compare([logit(shared, data), logit(f"{shared} + z", data), probit])
+    assert set(table.index) == {"logit, ...", "logit, ... + z", "probit, ... + z"}
+    scaled = [logit(shared, data, scale_formula=f"~ x + {term}") for term in ("z", "I(z**2)")]
+    assert set(compare(scaled).index) == {"scale ~ x + z", "scale ~ x + I(z ** 2)"}
+
+
+def test_a_symmetric_link_has_a_skewness_of_exactly_zero(beetles):
+    reversed_at_one = plg.links.get_link("RPC", alpha=1)
+    table = compare_links(BEETLES, beetles, ["logit", "probit", "cauchit", reversed_at_one])
+    assert set(map(str, table["skewness"])) == {"0.0"}
 
 
 def test_fits_to_different_data_are_refused(data):

@@ -99,7 +99,7 @@ class BinaryModel(Model):
         ----------
         start_params : array_like, optional
             One more start for the search, which needs none. The coefficients alone will do.
-        cov_type : {"nonrobust", "HC0", "HC1", "cluster", "HAC", "bootstrap"}, optional
+        cov_type : {"nonrobust", "HC0", "HC1", "robust", "cluster", "HAC", "bootstrap"}, optional
             By default the inverse information, or ``"HC0"`` if there are sampling weights.
         cov_kwds : dict, optional
             Such as ``{"groups": "firm"}``. See `Results.get_robustcov_results`.
@@ -147,8 +147,11 @@ class BinaryModel(Model):
         if penalty is not None:
             return self._fit_firth(penalty, start_params, maxiter)
         logit = self._fit_logit()
-        if self.link.alpha is None:
-            self._check_alpha_is_identified()
+        if self.link.alpha is None and (reason := self._why_alpha_is_unidentified()):
+            raise IdentificationError(
+                f"alpha is not identified: {reason} Fix alpha, as in get_link(name, alpha=1), or "
+                "use fit_regularized() or fit_bayes()."
+            )
         found = steered(self, lambda: self._maximize(logit, bounds), start_params, maxiter, bounds)
         return self._results_class(self, found)
 
@@ -240,19 +243,22 @@ class BinaryModel(Model):
                 )
         return optimum
 
-    def _check_alpha_is_identified(self) -> None:
+    @property
+    def identifies_alpha(self) -> bool:
+        """Whether the link leaves alpha free, and the design can tell it from the coefficients."""
+        return self.link.alpha is None and self._why_alpha_is_unidentified() is None
+
+    def _why_alpha_is_unidentified(self) -> str | None:
         whitening, others = self._plain.regression.whitening, self.regression.size - 1
-        remedy = (
-            "Fix alpha, as in get_link(name, alpha=1), or use fit_regularized() or fit_bayes()."
-        )
         if isinstance(self.link.family.baseline, Gumbel) and whitening.constant is not None:
-            raise IdentificationError(
-                f"alpha is not identified: in the {self.link.name} link it only shifts the "
-                f"linear predictor, as the intercept does. {remedy}"
+            return (
+                f"in the {self.link.name} link it only shifts the linear predictor, as the "
+                "intercept does."
             )
         if (patterns := count_patterns(self._plain.distinct_rows, others)) <= others:
-            raise IdentificationError(
-                f"alpha is not identified: the data have {patterns} distinct covariate "
-                f"pattern{'s' * (patterns > 1)}, which the other parameters fit exactly at every "
-                f"alpha. Add a covariate with more values. {remedy}"
+            return (
+                f"the data have {patterns} distinct covariate pattern{'s' * (patterns > 1)}, "
+                "which the other parameters fit exactly at every alpha. Add a covariate with more "
+                "values."
             )
+        return None

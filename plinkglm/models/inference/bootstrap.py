@@ -9,6 +9,7 @@ import numpy as np
 
 from plinkglm.arrays import Array, numbered_copies
 from plinkglm.design.inputs import Inputs
+from plinkglm.design.schema import SPEC_FIELDS
 from plinkglm.design.table import Table
 from plinkglm.estimation.sandwich import Dependence
 from plinkglm.exceptions import IdentificationError, InputError
@@ -46,11 +47,11 @@ def _arrays_only(inputs: Inputs) -> Inputs:
     schema = inputs.schema
     specs: dict[str, Any] = {
         name: replace(spec, expressions={})
-        for name in ("mean", "scale", "random")
+        for name in SPEC_FIELDS.values()
         if (spec := getattr(schema, name))
     }
     schema = replace(schema, roles={}, **specs)
-    return replace(inputs, schema=schema, frame=None, source=Table.of_length(0))
+    return replace(inputs, schema=schema, variables=None, source=Table.of_length(0))
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,11 +24,13 @@ if TYPE_CHECKING:
     from plinkglm.models.base import Model
     from plinkglm.models.results.estimate import Results
 
-#: Each type's keywords, with their defaults. Names and defaults are statsmodels'.
+#: Each type's keywords, with their defaults. Names and defaults are statsmodels', but
+#: "robust" is Stata's ``vce(robust)``.
 COV_KEYWORDS: dict[str, dict[str, Any]] = {
     "nonrobust": {},
     "HC0": {"scaling_factor": None},
     "HC1": {"scaling_factor": None},
+    "robust": {"scaling_factor": None},
     "cluster": {
         "groups": None,
         "use_correction": True,
@@ -236,6 +238,8 @@ def _dependence(
         factor *= (n_rows - 1) / (n_rows - size)
     elif cov_type == "HC1" or corrected:
         factor *= count / (count - size)
+    elif cov_type == "robust":
+        factor *= count / (count - 1)
     dependence = Dependence(repeats, weights, tuple(clusters), corrected, factor=factor)
     if cov_type != "HAC":
         return dependence

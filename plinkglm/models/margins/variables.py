@@ -62,21 +62,17 @@ class Variables:
         self._values: dict[str, Any] = {}
         self._steps: set[str] = set()
         atexog = self._by_name(atexog)
-        if inputs.frame is None:
+        if inputs.variables is None:
             for name, spec in reversed(self.specs.items()):
                 self._values |= dict(zip(spec.names, self._designs[name].T, strict=True))
         else:
-            # For dates, `values` would drop the time zone.
-            self._values = {
-                name: column.array if column.dtype.kind == "M" else column.values
-                for name, column in inputs.frame.items()
-            }
+            self._values = dict(inputs.variables)
             self._promote_terms(atexog)
         #: Those that have an effect. A constant that is not 1 is still an intercept.
         self.names = [
             name
             for name in used_variables(self.specs.values())
-            if inputs.frame is not None or _varies(self._values[name])
+            if inputs.variables is not None or _varies(self._values[name])
         ]
         specs = self.specs | self._offset(inputs, [*self.names, *atexog])
         values = {name: self._values[name] for name in used_variables(specs.values())}
@@ -166,7 +162,7 @@ class Variables:
         if offset is None:
             return {}
         terms = list(schema.roles.get("offset", []))
-        if inputs.frame is not None and (column := schema.arguments.get("offset")):
+        if inputs.variables is not None and (column := schema.arguments.get("offset")):
             terms.append(Expression.of_column(column))
         terms = [term for term in terms if set(moved) & set(term.columns)]
         columns = [evaluated(term, self._values).values for term in terms]

@@ -89,6 +89,12 @@ class Results(Uncertainty, LikelihoodModelResults):
         return float(self._llf)
 
     @property
+    def llf_spike(self) -> float:
+        """The part of `llf` that a Cauchy link owes to a narrow spike; comparisons discount it."""
+        profile = self._maximum.profile
+        return 0.0 if profile is None else profile.spike
+
+    @property
     def _complexity(self) -> float:
         """The number of parameters or, under sampling weights, the sum of their design effects."""
         if self._robust is None or "sampling_weights" not in self.model.inputs.schema.arguments:
@@ -160,9 +166,10 @@ class Results(Uncertainty, LikelihoodModelResults):
         Parameters
         ----------
         cov_type : str
-            ``"HC0"`` is the sandwich over rows or, in a mixed model, over groups, and ``"HC1"``
-            scales it by ``n / (n - k)``. The others are ``"cluster"``, ``"HAC"``, ``"bootstrap"``
-            (see `bootstrap`) and ``"nonrobust"``.
+            ``"HC0"`` is the sandwich over rows or, in a mixed model, over groups. ``"HC1"``
+            scales it by ``n / (n - k)``, and ``"robust"`` by ``n / (n - 1)``, as Stata does. The
+            others are ``"cluster"``, ``"HAC"``, ``"bootstrap"`` (see `bootstrap`) and
+            ``"nonrobust"``.
         use_t : bool, optional
             Refer tests and intervals to Student's t and F.
         groups : str or array_like, or a list of two

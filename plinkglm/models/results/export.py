@@ -174,7 +174,7 @@ def _pointwise(
         likelihood = MixedLikelihood(regression, rows, ROUGH_TOLERANCE)
         loglike, own = likelihood.loglike_by_group(draws.thetas), {"group": schema.group_levels}
     _unflatten(loglike, rng)
-    (name,) = _variable_names(schema.response.names[:1], [*_SAMPLE, *labels, "group"])
+    (name,) = _variable_names(schema.response_names[:1], [*_SAMPLE, *labels, "group"])
 
     def sampled(values: Array, along: dict[str, Any]) -> Group:
         return {name: ((*_SAMPLE, next(iter(along))), values.reshape(*chosen.shape, -1))}, along

@@ -62,7 +62,7 @@ class Pictures(Checks):
     @property
     def _observed(self) -> pd.Series:
         rows, schema = self.model.inputs.rows, self.model.inputs.schema
-        name = schema.response.names[0]
+        name = schema.response_names[0]
         if schema.response.classes:
             name += f" = {schema.event}"
         name = f"Proportion {name}" if self._binary else name

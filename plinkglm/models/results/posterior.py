@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,15 +12,18 @@ import pandas as pd
 from plinkglm.arguments import check_level
 from plinkglm.arrays import Array
 from plinkglm.bayes.criteria import Criteria, draws_needed, information_criteria
+from plinkglm.bayes.psis import UNRELIABLE_K
 from plinkglm.bayes.sampler import Samples
 from plinkglm.diagnostics.influence import PosteriorInfluence, posterior_influence
 from plinkglm.estimation.quantities import Estimate, Quantity, equal_tailed
-from plinkglm.exceptions import ConvergenceWarning, InputError
+from plinkglm.exceptions import ConvergenceWarning, InfluenceWarning, InputError, warn
 from plinkglm.links import PowerLink
 from plinkglm.models.results.export import to_arviz
 from plinkglm.models.results.pictures import PosteriorPictures
 from plinkglm.models.results.shape import shape_measures, shape_table
 from plinkglm.models.results.summary import Fact, Section, Summary, interval_headings
+from plinkglm.models.saving.models import has_rows
+from plinkglm.models.saving.removal import needs_rows
 from plinkglm.parallel import Seed
 
 if TYPE_CHECKING:
@@ -141,6 +145,15 @@ class Posterior(PosteriorPictures):
             self._criteria_by_unit[unit] = criteria
         return self._criteria_by_unit[unit]
 
+    def pointwise_criteria(self, unit: str | None = None) -> Criteria:
+        """Return `criteria` as ``table``, with each unit's ``elpd`` and ``pareto_k``.
+
+        An entry stands for ``count`` identical units, from the row or the group at ``source``.
+        """
+        if not has_rows(self.model):
+            raise needs_rows("pointwise_criteria()")
+        return copy.deepcopy(self._criteria(unit))
+
     def criteria(self, unit: str | None = None) -> pd.Series:
         """Return DIC, WAIC, PSIS-LOO, EAIC, EBIC and IC, on the deviance scale: lower is better.
 
@@ -149,8 +162,21 @@ class Posterior(PosteriorPictures):
         unit : {None, "group"}
             What is predicted. By default it is one trial or one continuous value, given any
             random effects. ``"group"`` integrates those out and predicts a whole new group.
+
+        Warns
+        -----
+        InfluenceWarning
+            If some unit's Pareto k is above 0.7, which makes LOO unreliable.
         """
-        return self._criteria(unit).table.copy()
+        table = self._criteria(unit).table.copy()
+        if (worst := table["max_pareto_k"]) > UNRELIABLE_K:
+            warn(
+                f"LOO is unreliable: the largest Pareto k is {worst:.2f}, above {UNRELIABLE_K}. "
+                "pointwise_criteria() shows which units are so influential, and "
+                "compare(fits, cv=10) refits without them instead.",
+                InfluenceWarning,
+            )
+        return table
 
     def get_influence(self) -> PosteriorInfluence:
         """Return each row's CPO, Kullback-Leibler influence and its calibration.

@@ -9,7 +9,7 @@ import pandas as pd
 
 from plinkglm.arrays import Array, Rows
 from plinkglm.design.inputs import Inputs
-from plinkglm.design.schema import Schema
+from plinkglm.design.schema import SPEC_FIELDS, Schema
 from plinkglm.design.table import Table
 from plinkglm.exceptions import InputError
 from plinkglm.models.saving.archive import State
@@ -56,7 +56,7 @@ def write_model(model: Model, own: Own, with_rows: bool) -> State:
     design = inputs.schema.to_state()
     if not with_rows:
         # Only marginal effects need these levels, and a column of text can have one for each row.
-        for spec in (design[part] for part in ("mean", "scale", "random") if part in design):
+        for spec in (design[part] for part in SPEC_FIELDS.values() if part in design):
             spec["variables"] = [[variable, None] for variable, _ in spec["variables"]]
     counts = pick(model, ("nobs", "n_units", "df_resid")) | pick(inputs, _DROPPED)
     return {
@@ -132,19 +132,24 @@ def _write_columns(inputs: Inputs, frame: pd.DataFrame) -> list[Any]:
     return columns
 
 
+def _read_column(state: State) -> Any:
+    """Return a variable in the form that `clean` gives it."""
+    labels = read_labels(state)
+    return labels.to_numpy() if labels.dtype.kind in "biuf" else labels.array
+
+
 def _read_data(
     state: State, schema: Schema, counts: State, identifiers: dict[str, Array]
 ) -> Inputs:
     rows, index, kept = Rows(**state["rows"]), read_labels(state["index"]), state["kept"]
     if state["columns"] is None:
-        frame = None
+        variables = None
         columns = dict(zip(schema.mean.names, rows.exog.T, strict=True)) if schema.pandas else {}
     else:
-        columns = {
-            name: rows.exog[:, part] if isinstance(part, int) else read_labels(part).array
+        columns = variables = {
+            name: rows.exog[:, part] if isinstance(part, int) else _read_column(part)
             for name, part in state["columns"]
         }
-        frame = pd.DataFrame(columns, index, copy=False)
 
     given = index if state["input_index"] is None else read_labels(state["input_index"])
     columns = identifiers | columns
@@ -155,4 +160,4 @@ def _read_data(
         columns = {name: values[places[: len(given)]] for name, values in columns.items()}
     source = _SavedTable.of_columns(columns, given, state["labelled"])
     about = pick(counts, _DROPPED) | {"missing": state["missing"]}
-    return Inputs(rows, schema, index, kept, frame=frame, source=source, **about)
+    return Inputs(rows, schema, index, kept, variables=variables, source=source, **about)

@@ -54,6 +54,7 @@ def test_predictions_average_over_the_draws(posterior):
     assert_allclose(levels, [[0.1, 0.1], [0.9, 0.9]], atol=4 * np.sqrt(0.09 / 20_000))
 
 
+@pytest.mark.filterwarnings("ignore::plinkglm.InfluenceWarning")
 def test_criteria_follow_their_definitions(posterior):
     rows, draws = posterior.model.inputs.rows, posterior.draws.to_numpy()[::5]
     mean, phi = np.exp(draws[:, :5] @ rows.exog.T), np.exp(draws[:, 5:] @ rows.exog_scale.T)

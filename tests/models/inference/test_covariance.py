@@ -50,10 +50,24 @@ def test_hc1_has_the_factor_that_statsmodels_leaves_out_of_its_logit():
     assert_allclose(fit.get_robustcov_results("nonrobust").bse, glm(DATA).fit().bse)
 
 
+@pytest.mark.parametrize(
+    ("build", "options", "units"),
+    [
+        (glm, {}, len(DATA)),
+        (glm, {"freq_weights": "w"}, DATA.w.sum()),
+        (mixed, {}, DATA.firm.nunique()),
+    ],
+)
+def test_robust_has_statas_factor_for_the_independent_units(build, options, units):
+    fit = build(DATA, **options).fit(cov_type="robust")
+    plain = fit.get_robustcov_results("HC0")
+    assert_allclose(fit.cov_params(), plain.cov_params() * units / (units - 1))
+
+
 def test_scobit_sandwich_on_the_auto_data():
     # From a separate NumPy implementation, with Stata's factor n / (n - 1).
     model = plg.PowerLinkGLM.from_formula("foreign ~ mpg", external("auto"), "scobit")
-    fit = model.fit(cov_type="HC0", cov_kwds={"scaling_factor": 74 / 73})
+    fit = model.fit(cov_type="robust")
     assert_allclose(fit.bse, [1.33551, 0.302888, 4.7163], rtol=2e-4)
 
 

@@ -50,12 +50,14 @@ def assert_agrees(posterior, mean, sd):
         ),
     ],
 )
+@pytest.mark.filterwarnings("ignore::plinkglm.InfluenceWarning")
 def test_madras_agrees_with_stan(link, priors, mean, sd, waic):
     posterior = madras(link, priors)
     assert_agrees(posterior, mean, sd)
     assert_allclose(posterior.criteria()["WAIC"], waic, atol=2)  # Stan's has an error of about 1.
 
 
+@pytest.mark.filterwarnings("ignore::plinkglm.InfluenceWarning")
 def test_the_thesis_is_reproduced():
     posterior = madras("PN", "huayanay2023")
     draws = posterior.draws
@@ -151,6 +153,7 @@ def test_a_mode_at_the_cap_of_a_prior_keeps_the_other_errors():
     assert np.isnan(mode.bse).tolist() == [False, False, False, True]
 
 
+@pytest.mark.filterwarnings("ignore::plinkglm.InfluenceWarning")
 def test_group_criteria_are_the_same_for_counts_and_for_single_trials():
     rng = np.random.default_rng(2)
     unit, x = np.repeat(np.arange(12), 2), np.tile([0.0, 1.0], 12)

@@ -117,6 +117,7 @@ def test_replicates_are_reproducible(beetles):
     assert (first != other).any()
 
 
+@pytest.mark.filterwarnings("ignore::plinkglm.InfluenceWarning")
 def test_names_that_xarray_forbids_and_outcomes_that_are_sure():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"chain": np.r_[rng.normal(size=70), 5:15], "b": rng.uniform(1, 2, 80)})

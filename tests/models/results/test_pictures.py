@@ -49,3 +49,10 @@ def test_a_skewed_response_gets_a_log_axis(spread, scale):
     data = DATA.assign(cost=np.exp(spread * np.random.default_rng(1).normal(size=900)))
     fit = plg.DoubleGLM.from_formula("cost ~ x", data, family="gamma").fit()
     assert fit.plot_fit(ax=axes()).get_yscale() == scale
+
+
+def test_a_quoted_response_is_labelled_by_its_bare_name():
+    cpus = plg.datasets.load_cpus().rename(columns={"perf": "CPU speed"})
+    fit = plg.DoubleGLM.from_formula("`CPU speed` ~ cach", cpus, family="gamma").fit()
+    assert fit.plot_fit().get_ylabel() == "CPU speed"
+    assert "Q(" not in fit.summary().as_text()

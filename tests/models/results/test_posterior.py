@@ -121,3 +121,15 @@ def test_replicates_carry_the_uncertainty_of_the_parameters():
     p = special.expit(fit.draws["Intercept"])
     variance = 10 * (p * (1 - p)).mean() + 100 * p.var()
     assert fit.simulate(size=20_000, rng=0).to_numpy().var() == pytest.approx(variance, rel=0.05)
+
+
+def test_criteria_warn_of_a_row_that_leave_one_out_cannot_do_without():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=30), "y": rng.normal(size=30)})
+    plg.DoubleGLM.from_formula("y ~ x", data).fit_bayes(rng=0).criteria()  # This must not warn.
+    data.loc[7, "y"] = 30.0
+    posterior = plg.DoubleGLM.from_formula("y ~ x", data).fit_bayes(rng=0)
+    with pytest.warns(plg.InfluenceWarning, match="LOO is unreliable"):
+        assert posterior.criteria()["max_pareto_k"] > 0.7
+    units = posterior.pointwise_criteria()
+    assert units.source[units.pareto_k > 0.7].tolist() == [7]

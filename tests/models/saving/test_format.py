@@ -21,6 +21,7 @@ EXPECTED = {
 
 
 @pytest.mark.parametrize("path", EXPECTED, ids=lambda path: f"{path.parent.name}/{path.stem}")
+@pytest.mark.filterwarnings("ignore::plinkglm.InfluenceWarning")
 def test_a_released_file_reports_what_its_fit_did(path):
     fit, entry = plg.load(path), EXPECTED[path]
     assert fit.model.param_names[0] in str(fit.summary())

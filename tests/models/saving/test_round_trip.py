@@ -52,7 +52,7 @@ def lasting(thing):
 
 def differences(old, new, path="fit"):
     """Yield the places, at any depth, where two objects differ."""
-    if isinstance(old, pd.Index | pd.Series | pd.DataFrame):
+    if isinstance(old, pd.Index | pd.Series | pd.DataFrame | pd.api.extensions.ExtensionArray):
         same = old.equals(new)
     elif isinstance(old, np.ndarray):
         same = old.dtype == new.dtype and np.array_equal(old, new, equal_nan=True)
@@ -99,6 +99,7 @@ def test_new_state_would_be_noticed():
 
 
 @every_kind
+@pytest.mark.filterwarnings("ignore::plinkglm.InfluenceWarning")
 def test_a_loaded_fit_does_what_the_original_does(kind):
     fit = fitted(kind)
     loaded = reloaded(fit)
@@ -172,6 +173,7 @@ def reachable(root):
 
 
 @every_kind
+@pytest.mark.filterwarnings("ignore::plinkglm.InfluenceWarning")
 def test_removing_the_data_changes_no_report(kind):
     fit = fitted(kind)
     lean = copy.copy(fit)

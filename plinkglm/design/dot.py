@@ -1,0 +1,96 @@
+"""The ``.`` of a formula: every column of the data that has no other part in the model."""
+
+import keyword
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from plinkglm.design.columns import factorize
+from plinkglm.design.expression import Expression
+from plinkglm.design.formula import Formula, parse
+from plinkglm.design.table import Table
+from plinkglm.design.text import is_unnamed, spelling
+from plinkglm.exceptions import InputError
+
+#: In a longer table than this, a column that counts the rows is taken for their numbers.
+_FEW_ROWS = 20
+
+
+def expand_dot(
+    formula: str,
+    table: Table,
+    arguments: Iterable[Any],
+    reserved: Collection[str],
+    namespace: Mapping[str, Any],
+) -> Formula:
+    """Parse a formula whose ``.`` stands for the table's other columns.
+
+    Those leave out what the response, the offsets, the groups and the per-row ``arguments`` use.
+    A column with a ``reserved`` name is quoted.
+
+    >>> table = Table({"y": [0, 1], "x": [3, 1], "id": [7, 8], "w": [1, 2]})
+    >>> expand_dot("y ~ . - id", table, ["w"], (), {}).terms
+    ((), ('x',))
+    """
+    parsed = parse(formula)
+    roles = [*parsed.response, *parsed.offsets, *(parsed.random.group if parsed.random else ())]
+    taken = [name for code in roles for name in Expression.bind(code, table, namespace).columns]
+    taken += [name for value in arguments if (name := _column_given(value, table)) is not None]
+    # Binding refuses a misspelt "- id", and shows how the formula itself writes a column.
+    written = [Expression.bind(code, table, namespace) for code in parsed.factors]
+    spelt = {table.key(each.columns[0]): each.code for each in written if each.bare}
+    others = set(table.names) - set(map(table.key, taken))
+    codes = {
+        name: spelt.get(name) or _code(name, reserved) for name in table.names if name in others
+    }
+    expanded = parse(formula, dot=tuple(codes.values()))
+    used = {code for term in expanded.terms for code in term}
+    for name, code in codes.items():
+        if code in used and name not in spelt:
+            _refuse_identifier(name, code, table)
+    return expanded
+
+
+def _column_given(value: Any, table: Table) -> str | None:
+    """Return the column that an argument names, or that it is, as with ``offset=data["t"]``."""
+    if isinstance(value, str):
+        return value
+    name = getattr(value, "name", None)
+    if not isinstance(name, str) or name not in table or len(value) != len(table.all_labels):
+        return None
+    whole = table.snapshot()
+    own, given = (pd.Series(whole.per_row(each, name).values) for each in (name, value))
+    return name if own.equals(given) else None
+
+
+def _code(name: str, reserved: Collection[str]) -> str:
+    """Write a column as a factor. R's ``Sepal.Length`` needs no quotes."""
+    if name in reserved:
+        return f"Q({name!r})"
+    plain = all(part.isidentifier() and not keyword.iskeyword(part) for part in name.split("."))
+    return name if plain else spelling(name)
+
+
+def _refuse_identifier(name: str, code: str, table: Table) -> None:
+    """Refuse a column that only labels the rows. On sorted data it would even predict well."""
+    column, advice = table.whole(name), f"Write '. - {code}', or '. + {code}' to keep it."
+    if is_unnamed(name) or name == "rownames":
+        reason = "is how a file holds its row names"
+        advice += " A file's first column is left out by index_col=0."
+    elif column.is_numeric:
+        first, length = column.values[0], len(column.values)
+        counts = length > _FEW_ROWS and first in (0, 1) and column.values[-1] == first + length - 1
+        if not (counts and (np.diff(column.values) == 1).all()):
+            return
+        reason = "only numbers the rows"
+    else:
+        if not isinstance(column.values, pd.Categorical):
+            return
+        codes, levels = factorize(table[name])
+        if len(levels) < max(int((codes >= 0).sum()), 3):
+            return
+        Expression.of_column(name).refuse_disguised_numbers(table)
+        reason = f"differs in every row, as an identifier does (such as {levels[0]!r})"
+    raise InputError(f"The '.' in the formula takes in {name!r}, which {reason}. {advice}")

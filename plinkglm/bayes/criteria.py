@@ -27,6 +27,7 @@ _CHEAP = 12_000_000
 _GROUPS = 512
 #: Pareto smoothing needs a tail of five draws.
 _FEWEST_FOR_A_TAIL = 25
+_UNITS = ("observation", "group")
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +82,7 @@ def information_criteria(
         By default a unit is one Bernoulli trial or one continuous value. ``"group"`` integrates
         the random effects out, and so judges the prediction of a new group.
     """
-    check_unit(unit)
+    check_unit(unit, isinstance(likelihood, MixedLikelihood))
     if len(thetas) < _FEWEST_FOR_A_TAIL:
         raise InputError(
             f"The criteria need at least {_FEWEST_FOR_A_TAIL} draws, but there are {len(thetas)}. "
@@ -89,7 +90,7 @@ def information_criteria(
         )
     draws = Draws(likelihood.regression, thetas, None if unit == "group" else effects)
     draws = draws.thinned(draws_needed(draws, likelihood.rows))
-    if unit == "group":
+    if unit == "group" and isinstance(likelihood, MixedLikelihood):
         terms, count, source = _group_terms(likelihood, draws.thetas)
     else:
         terms, count, source = _observation_terms(draws, likelihood.rows)
@@ -114,10 +115,12 @@ def information_criteria(
     return Criteria(pd.Series(table), elpd, pareto_k, count, source)
 
 
-def check_unit(unit: str | None) -> None:
-    """Refuse anything but the units that the criteria can count."""
+def check_unit(unit: str | None, mixed: bool, choices: tuple[str, ...] = _UNITS) -> None:
+    """Refuse a unit that is not among the choices, or groups in a model that has none."""
     if unit is not None:
-        check_choice(unit, "unit", ("observation", "group"))
+        check_choice(unit, "unit", choices)
+    if unit == "group" and not mixed:
+        raise InputError("unit='group' needs a mixed model, with a term such as (1 | g).")
 
 
 def loo_difference(first: Criteria, second: Criteria) -> tuple[float, float]:
@@ -179,10 +182,8 @@ def _observation_terms(draws: Draws, rows: Rows) -> tuple[Array, Array, Array]:
     return terms[:, entry], count[entry] * weights[source], source
 
 
-def _group_terms(likelihood: Likelihood, thetas: Array) -> tuple[Array, Array, Array]:
+def _group_terms(likelihood: MixedLikelihood, thetas: Array) -> tuple[Array, Array, Array]:
     """Return the summaries, count and code of each group, with its effects integrated out."""
-    if not isinstance(likelihood, MixedLikelihood):
-        raise InputError("unit='group' needs a mixed model, but this one has no groups.")
     codes, groups = np.unique(random_parts(likelihood.rows)[1], return_inverse=True)
     rows, parts = replace(likelihood.rows, groups=groups), []
     for block in blocks(len(codes), _GROUPS):

@@ -75,7 +75,7 @@ def _code(name: str, reserved: Collection[str]) -> str:
 
 def _refuse_identifier(name: str, code: str, table: Table) -> None:
     """Refuse a column that only labels the rows. On sorted data it would even predict well."""
-    column, advice = table.whole(name), f"Write '. - {code}', or '. + {code}' to keep it."
+    column, advice = table.whole(name), f'Write ". - {code}", or ". + {code}" to keep it.'
     if is_unnamed(name) or name == "rownames":
         reason = "is how a file holds its row names"
         advice += " A file's first column is left out by index_col=0."

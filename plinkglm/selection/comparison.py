@@ -213,9 +213,7 @@ def _merge(rows: dict[Any, dict[str, Any]], scores: Mapping[Any, dict[str, Any]]
 def _check_unit(unit: str | None, recipes: Iterable[Recipe]) -> None:
     if unit is not None and not all(recipe.is_bayesian for recipe in recipes):
         raise InputError(f"unit={unit!r} is for the Bayesian criteria, so it needs posteriors.")
-    check_unit(unit)
-    if unit == "group" and any(recipe.inputs.rows.groups is None for recipe in recipes):
-        raise InputError("unit='group' needs mixed models, with a term such as (1 | g).")
+    check_unit(unit, all(recipe.inputs.rows.groups is not None for recipe in recipes))
 
 
 def _labelled_links(links: Any) -> dict[Any, PowerLink]:

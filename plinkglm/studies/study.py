@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from plinkglm.arguments import listing
+from plinkglm.arguments import listing, one_or_several
 from plinkglm.arrays import Array
 from plinkglm.exceptions import InputError
 from plinkglm.plots import canvas
@@ -125,7 +125,7 @@ class Study:
         saw the same data, and so is conservative. The paired difference is more powerful.
         """
         self._check("model", [first, second])
-        own = [lower_is_better] if isinstance(lower_is_better, str) else lower_is_better or []
+        own = one_or_several(lower_is_better or [])
         self._check("estimand", own)
         rows = []
         for scenario, frame in self._scenarios():

@@ -72,7 +72,7 @@ def test_labels_of_rows_are_refused_until_the_formula_names_them(
     labelled = data.assign(**{name: values}).head(30)
     with pytest.raises(plg.InputError, match=reason) as raised:
         read("y ~ .", labelled)
-    assert f"'. - {code}'" in str(raised.value)
+    assert f'". - {code}"' in str(raised.value)
     assert name not in read(f"y ~ . - {code}", labelled).variables
     assert name in read(f"y ~ . + {code}", labelled).variables
 

@@ -95,7 +95,7 @@ def test_an_error_common_to_all_links_is_raised():
         ({"weights": "killed"}, "'weights' is no option.*freq_weights"),
         ({"alpha_bounds": (2, 1)}, "alpha_bounds"),
         ({"unit": "group"}, "posteriors"),
-        ({"unit": "group", "method": "bayes"}, "mixed models"),
+        ({"unit": "group", "method": "bayes"}, "mixed model"),
         ({"cv_groups": "logdose"}, "without cv"),
         ({"cv": 3, "threshold": "best"}, "not a metric"),
     ],

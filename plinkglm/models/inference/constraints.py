@@ -12,6 +12,7 @@ from plinkglm.arguments import listing
 from plinkglm.arrays import Array
 from plinkglm.design.response import submodel_prefix
 from plinkglm.design.schema import Schema
+from plinkglm.design.spec import contrast
 from plinkglm.exceptions import InputError
 
 _QUOTED = re.compile(r"""Q\((["'])(.*?)\1\)""")
@@ -107,8 +108,7 @@ def pairwise_contrasts(
         raise InputError(f"factor_labels has {len(labels)} entries for {len(levels)} levels.")
     coding, labels = np.zeros((len(levels), len(names))), levels if labels is None else labels
     for place in term_positions(schema, names)[term]:
-        positions, values = spec.parts[place][0].coding
-        coding[positions, place] = values
+        coding[:, place] = contrast(spec.parts[place][0].coding, len(levels))
     pairs = list(combinations(range(len(levels)), 2))
     return (
         np.array([coding[second] - coding[first] for first, second in pairs]),

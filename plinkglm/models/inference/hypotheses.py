@@ -16,7 +16,7 @@ from statsmodels.stats.contrast import (
 )
 from statsmodels.tools.sm_exceptions import ValueWarning
 
-from plinkglm.arguments import listing
+from plinkglm.arguments import listing, one_or_several
 from plinkglm.arrays import Array
 from plinkglm.estimation.sandwich import covariance_root
 from plinkglm.exceptions import InputError, warn
@@ -170,7 +170,7 @@ class WaldTests:
         tests: list[tuple[str, Any]] = [
             (name, identity[places]) for name, places in terms.items() if len(places) > skip_single
         ]
-        for part in [combine_terms] if isinstance(combine_terms, str) else combine_terms or ():
+        for part in one_or_several(combine_terms or ()):
             if not (places := [p for name in terms if part in name for p in terms[name]]):
                 raise InputError(f"No term holds {part!r}. The terms are {listing(terms, 12)}.")
             tests.append((part, identity[places]))

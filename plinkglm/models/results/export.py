@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from plinkglm._version import __version__
-from plinkglm.arguments import check_choice
 from plinkglm.arrays import Array, Rows, evenly_spaced, numbered_copies
+from plinkglm.bayes.criteria import check_unit
 from plinkglm.design.inputs import Inputs
 from plinkglm.exceptions import InputError, needs_extra
 from plinkglm.likelihoods.mixed.likelihood import ROUGH_TOLERANCE, MixedLikelihood
@@ -34,7 +34,8 @@ def to_arviz(
     posterior: Posterior, unit: str | None, draws: int | None, pointwise: bool, rng: Seed
 ) -> Any:
     """Do the work of `Posterior.to_arviz`."""
-    unit = _read_unit(unit, isinstance(posterior.model.regression, MixedRegression))
+    check_unit(unit, isinstance(posterior.model.regression, MixedRegression), _UNITS)
+    unit = unit or "observation"
     chains, length, _ = posterior._samples.thetas.shape
     chosen = _choose_draws(chains, length, draws)
     if pointwise:
@@ -60,14 +61,6 @@ def to_arviz(
 
 #: The variables and the coordinates of a dataset.
 Group = tuple[dict[str, Any], dict[str, Any]]
-
-
-def _read_unit(unit: str | None, mixed: bool) -> str:
-    if unit is not None:
-        check_choice(unit, "unit", _UNITS)
-    if unit == "group" and not mixed:
-        raise InputError("unit='group' needs a mixed model, but this one has no groups.")
-    return unit or "observation"
 
 
 def _choose_draws(chains: int, length: int, draws: int | None) -> Array:

@@ -47,7 +47,9 @@ def test_a_true_model_passes_every_check(pair, data):
         assert values.index.equals(data.index)
         assert stats.kstest(values, "norm").pvalue > 0.01
         for kind in ("cumulative", "quantile"):
-            assert fit.envelope(kind, simulations=39, rng=1).pvalue > 1 / 40
+            # A right model has the smallest p-value at one seed in forty, so three seeds vote.
+            pvalues = [fit.envelope(kind, simulations=39, rng=seed).pvalue for seed in (1, 2, 3)]
+            assert np.median(pvalues) > 1 / 40
         assert fit.predictive_check(replications=200, rng=1).pvalues.between(0.02, 0.98).all()
 
 

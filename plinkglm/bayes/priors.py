@@ -116,8 +116,16 @@ class Priors:
         return PenalizedComplexity(name="penalized_complexity")(rate)
 
 
-def build_prior(priors: Priors | str | None, regression: Regression, names: list[str]) -> LogPrior:
-    """Return the log prior of a regression whose parameters have these ``names``."""
+def build_prior(
+    priors: Priors | str | None,
+    regression: Regression,
+    names: list[str],
+    random_design: Array | None = None,
+) -> LogPrior:
+    """Return the log prior of a regression whose parameters have these ``names``.
+
+    A mixed model must also give the design of its random effects.
+    """
     priors = _as_priors(priors)
     _check_names(priors, regression, names)
     parts: list[Described] = []
@@ -146,8 +154,8 @@ def build_prior(priors: Priors | str | None, regression: Regression, names: list
         terms.append(Units(regression, units))
     description = [(what, law) for _, what, law in parts]
     if isinstance(regression, MixedRegression):
-        thesis = priors.base == THESIS
-        more, words = variance_terms(priors.sd, priors.cov_re, thesis, regression, names)
+        given = priors.sd, priors.cov_re, priors.base == THESIS
+        more, words = variance_terms(*given, regression, names, np.asarray(random_design))
         terms, description = terms + more, description + words
     return LogPrior(terms, description, log_alpha_support, rivals)
 

@@ -145,15 +145,14 @@ class LogDiagonal(_FactorTerm):
 class _Separated(_FactorTerm):
     """LKJ on the correlations, and the default prior on the deviations marked ``by_default``."""
 
-    def __init__(self, regression: MixedRegression, by_default: Array) -> None:
+    def __init__(self, regression: MixedRegression, by_default: Array, origin: Array) -> None:
+        """The priors are those of the effects at the ``origin``, a row of their design."""
         super().__init__(regression)
-        self._by_default = by_default
-        # At a year 0, far from the data, any real spread of slopes needs a huge spread of
-        # intercepts and a correlation of -1, so these priors would erase it.
-        self.is_centered = self.covariance.is_whitened and bool(by_default.all())
-        if self.is_centered:
-            q = len(by_default)
-            self.covariance = replace(self.covariance, basis=np.eye(q), spread=np.ones(q))
+        self._by_default, covariance = by_default, self.covariance
+        if origin.any():
+            move = np.eye(len(origin))
+            move[covariance.intercept] += origin
+            self.covariance = replace(covariance, basis=move @ covariance.basis)
 
     def gradient(self, thetas: Array) -> tuple[Array, Array]:
         covariance, span, q = self.covariance, self.regression.span, len(self.diagonal)
@@ -192,8 +191,22 @@ class _InverseWishart(_FactorTerm):
         return values - self._df * q * log_unit - trace / 2, gradients
 
 
+def _nearest_to_zero(regression: MixedRegression, design: Array) -> Array:
+    """Return the value nearest to 0 within each slope's range, in units of the constant.
+
+    At a year 0, far from the data, any real spread of the slopes needs a huge spread of intercepts
+    and a correlation of -1, so the default priors would erase it.
+    """
+    covariance = regression.covariance
+    if not covariance.correlated or covariance.intercept is None:
+        return np.zeros(covariance.dimension)
+    origin = np.clip(0.0, design.min(axis=0), design.max(axis=0))
+    origin[covariance.intercept] = 0.0
+    return origin / design[0, covariance.intercept]
+
+
 def variance_terms(
-    sd: Any, cov_re: Any, thesis: bool, regression: MixedRegression, names: list[str]
+    sd: Any, cov_re: Any, thesis: bool, regression: MixedRegression, names: list[str], design: Array
 ) -> tuple[list[Term], list[tuple[str, str]]]:
     """Return the terms that the ``sd`` and ``cov_re`` of a `Priors` ask for, and their words."""
     covariance, q = regression.covariance, regression.covariance.dimension
@@ -215,11 +228,14 @@ def variance_terms(
     sd_names = names[regression.span][:q]
     densities = list(_densities(sd, cov_re, covariance.intercept if thesis else None, sd_names))
     by_default = np.array([density is None for density in densities], dtype=float)
-    terms.append(separated := _Separated(regression, by_default))
-    words, how = [], "centred and standardized" if separated.is_centered else "standardized"
+    origin = _nearest_to_zero(regression, design) * by_default.all()
+    terms.append(_Separated(regression, by_default, origin))
+    words = []
     for effect, (name, density) in enumerate(zip(sd_names, densities, strict=True)):
         if density is None:
-            words.append((f"{name}, {how}", f"half-{_HALF_T.label}"))
+            is_moved = effect == covariance.intercept and origin.any()
+            where = " at the slopes' values nearest to 0" * bool(is_moved)
+            words.append((f"{name}{where}, standardized", f"half-{_HALF_T.label}"))
             continue
         kind = Raw if covariance.is_proportional(effect) else _Walled
         terms.append(kind(np.array([regression.span.start + effect]), density, regression))

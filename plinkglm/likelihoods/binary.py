@@ -148,8 +148,11 @@ class BinaryLikelihood(Likelihood):
     @staticmethod
     def _filled(tiles: Iterable[Tile]) -> Iterator[tuple[Side, slice, Array, Array]]:
         """Put the features and the counts of each tile's cells in their place."""
+        known = None
         for side, vectors, run in tiles:
-            yield side, vectors, side.cells.features(run), side.cells.counts[run]
+            if known != (id(side), run):
+                known, features = (id(side), run), side.cells.features(run)
+            yield side, vectors, features, side.cells.counts[run]
 
     def start(self) -> Array:
         return np.zeros(self.regression.size)
@@ -166,7 +169,10 @@ class BinaryLikelihood(Likelihood):
         gap[constant] = 0.0
         theta = gap / max(1 - rate * (1 - rate) * gap.dot(gap), 0.2)
         theta[constant] = (rate - 0.5) * theta.dot(gap)
-        return theta
+        # A rare column that holds many of the events makes it overshoot by hundreds of logits.
+        trials = counts.sum() + self.nonevents.counts.sum()
+        null = counts.sum() * math.log(rate) + (trials - counts.sum()) * math.log1p(-rate)
+        return theta * (self.loglike(theta[None])[0] - self._constant > null)
 
     @property
     def longest_row(self) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -27,9 +28,7 @@ class Cells(NamedTuple):
     ) -> Cells:
         """Return the rows that have a count, and hold the features of some share of them."""
         (present,) = (counts > 0).nonzero()
-
-        def compute(cells: Index) -> Array:
-            return regression.features(rows.take(present[cells]))
+        compute = partial(_features, regression, rows, present)
 
         def fill(runs: list[slice]) -> None:
             for run in runs:
@@ -51,7 +50,15 @@ class Cells(NamedTuple):
         """Return a copy of the cells at some positions, with new counts for those."""
         is_whole = self.held.shape[1] == len(self.counts)
         held = self.held.take(kept, axis=1) if is_whole else self.compute(kept)
-        return Cells(counts, held, lambda cells: held[:, cells])
+        return Cells(counts, held, partial(_columns, held))
+
+
+def _features(regression: BinaryRegression, rows: Rows, positions: Array, cells: Index) -> Array:
+    return regression.features(rows.take(positions[cells]))
+
+
+def _columns(held: Array, cells: Index) -> Array:
+    return held[:, cells]
 
 
 def _runs(n_features: int, n_cells: int) -> Iterator[slice]:

@@ -290,7 +290,7 @@ class Model(Pickled, LikelihoodModel, ABC):
                 "not say how much the sample knows, so the posterior's spread would be wrong. Use "
                 "fit(), or pass weights that count identical rows as freq_weights."
             )
-        return build_prior(priors, self.regression, self.param_names)
+        return build_prior(priors, self.regression, self.param_names, self.inputs.rows.exog_re)
 
     def _penalty(self, priors: Priors | str | None) -> LogPrior:
         """Return the prior as a density in the coordinates in which a mode is sought."""

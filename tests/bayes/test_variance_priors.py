@@ -36,18 +36,18 @@ def pareto(sd):
     return stats.pareto.logpdf(sd**-2, 0.001) - 3 * np.log(sd)
 
 
-def at_the_mean_year(sd, matrix, s):
-    move = np.array([[1, 2000 + EXOG[:, 1].mean()], [0, 1]])
+def in_the_first_year(sd, matrix, s):
+    move = np.array([[1, 2000 + EXOG[:, 1].min()], [0, 1]])
     moved = move @ matrix @ move.T
     moved_sd = np.sqrt(np.diag(moved))
-    # The move keeps volumes of covariances, and those are prod(sd**2) in deviations and correlation.
+    # The move keeps volumes of covariances, which are prod(sd**2) in these parameters.
     return half_t(moved_sd, s) + lkj(moved_sd, moved) + 2 * np.log(sd / moved_sd).sum()
 
 
 CASES = {
     "intercept": (model(1), {}, lambda sd, matrix, s: half_t(sd, s)),
     "three": (model(3), {}, lambda sd, matrix, s: half_t(sd, s) + lkj(sd, matrix)),
-    "year": (model(2, 2000), {}, at_the_mean_year),
+    "year": (model(2, 2000), {}, in_the_first_year),
     "independent": (model(2, correlated=False), {}, lambda sd, matrix, s: half_t(sd, s)),
     "thesis": (
         model(2),
@@ -83,7 +83,8 @@ def test_densities_and_gradients(case):
     built, given, log_density = CASES[case]
     regression, span = built.regression, built.regression.span
     given = {"sd": None, "cov_re": None, "thesis": False} | given
-    prior = LogPrior(*variance_terms(**given, regression=regression, names=built.param_names), None)
+    given |= {"names": built.param_names, "design": built.inputs.rows.exog_re}
+    prior = LogPrior(*variance_terms(**given, regression=regression), None)
     thetas = np.random.default_rng(1).uniform(0.2, 0.7, size=(4, regression.size))
     expected = []
     for theta in thetas:
@@ -126,12 +127,12 @@ def test_bad_priors_are_refused(priors, message):
         model(2).fit_regularized(priors)
 
 
-@pytest.mark.parametrize("origin", [2000, 1.7e9])
+@pytest.mark.parametrize("origin", [10, 2000, 1.7e9])
 def test_the_default_prior_keeps_the_slopes_of_a_variable_far_from_zero(origin):
     rng, group = np.random.default_rng(0), np.repeat(np.arange(40), 10)
-    time = np.tile(np.arange(10) - 4.5, 40)
+    time = np.tile(np.arange(10.0), 40)
     effects = rng.normal(size=(2, 40))[:, group]
-    y = rng.logistic(size=400) < effects[0] + (0.2 + 0.5 * effects[1]) * time
+    y = rng.logistic(size=400) < effects[0] + (0.2 + 0.5 * effects[1]) * (time - 4.5)
     spreads = []
     for x in (time, time + origin):
         exog = np.column_stack([np.ones(400), x])

@@ -1,9 +1,13 @@
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
 from plinkglm.arrays import Rows
+from plinkglm.distributions.baselines import Logistic
+from plinkglm.distributions.power import PowerFamily
 from plinkglm.likelihoods.binary import BinaryLikelihood
 from plinkglm.links import IDENTIFIABLE_LINKS, get_link
 
@@ -78,3 +82,23 @@ def test_absurd_vectors_give_minus_infinity_and_never_nan(name):
     assert (likelihood.loglike(thetas) < 0).all()
     assert (values < 0).all()
     assert np.isfinite(gradients).all()
+
+
+def test_a_start_is_never_worse_than_the_intercept_alone():
+    rng = np.random.default_rng(0)
+    is_rare = np.arange(20_000) < 20
+    exog = np.column_stack([np.ones(20_000), is_rare, rng.normal(size=20_000)])
+    y = rng.random(20_000) < np.where(is_rare, 0.9, 5e-4)
+    logit = BinaryLikelihood.build(PowerFamily(Logistic()), 1.0, Rows(exog, y * 1.0))
+    start, null = logit.loglike(np.array([logit.discriminant(), logit.start()]))
+    assert start >= null
+
+
+def test_a_likelihood_can_be_pickled():
+    rng = np.random.default_rng(0)
+    exog = np.column_stack([np.ones(50), rng.normal(size=50)])
+    rows = Rows(exog, rng.integers(2, size=50) * 1.0)
+    likelihood = BinaryLikelihood.build(PowerFamily(Logistic()), None, rows)
+    theta = np.full((1, 3), 0.3)
+    value = likelihood.loglike(theta)
+    assert pickle.loads(pickle.dumps(likelihood)).loglike(theta) == value

@@ -194,8 +194,3 @@ class Integrands:
             z = tile.local(nodes.frames[rows]) @ nodes.grid[:, columns]
             out[rows, columns] += tile._log_likelihood(z)
         return np.fmax(out, -np.inf, out=out)
-
-    def log_values_at(self, points: Array) -> Array:
-        """Return ``log f``, less a constant, at one point for each integrand."""
-        likelihood = self._log_likelihood(self.argument(points)[:, None])[:, 0]
-        return likelihood - 0.5 * np.einsum("pq,pq->p", points, points)

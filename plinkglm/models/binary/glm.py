@@ -26,6 +26,8 @@ from plinkglm.models.keywords import advises
 #: A formula's design is already a copy of the data. If it has more cells than this (100 MB), only
 #: some share of it is held in whitened form too, so that a fit needs less than twice its memory.
 _LARGE_DESIGN, _HELD = 12_500_000, 0.55
+#: With more columns than this, whitening rows again would nearly double the time of a fit.
+_NARROW = 32
 #: A likelihood that is in use on each set of rows. Other links borrow its merged, whitened data.
 _PREPARED: WeakValueDictionary[Rows, BinaryLikelihood] = WeakValueDictionary()
 
@@ -159,7 +161,8 @@ class PowerLinkGLM(BinaryModel):
             family, alpha = self.link.family, self.link.alpha
             if (prepared := _PREPARED.get(rows)) is not None:
                 return prepared.under(family=family, fixed_alpha=alpha)
-            is_tight = self.formula is not None and rows.exog.size > _LARGE_DESIGN
+            is_large = rows.exog.size > _LARGE_DESIGN and rows.exog.shape[1] <= _NARROW
+            is_tight = is_large and self.formula is not None
             likelihood = BinaryLikelihood.build(family, alpha, rows, _HELD if is_tight else 1.0)
             return _PREPARED.setdefault(rows, likelihood)
         scaled = HeteroskedasticLikelihood.build(self.link.family, self.link.alpha, rows)

@@ -268,7 +268,7 @@ class Effects:
     def expand(self, theta: Array) -> Expansion:
         """Linearise the average effects around one vector."""
         if (key := theta.tobytes()) not in self._expansions:
-            loadings, rounding = self.surface.loadings(theta[None]), self._rounding(theta)
+            loadings, rounding = self.surface.loadings(theta[None]), self.rounding(theta)
             sums = np.asarray(sum(block.linearized(loadings, rounding) for block in self.blocks()))
             chain = differenced(lambda thetas: np.hstack(self.surface.loadings(thetas)))
             self._expansions[key] = Expansion(
@@ -276,7 +276,7 @@ class Effects:
             )
         return self._expansions[key]
 
-    def _rounding(self, theta: Array) -> float:
+    def rounding(self, theta: Array) -> float:
         """Return the width over which to average the curvature, if the curve has a corner.
 
         As alpha falls, a power logit becomes ``min(exp(eta), 1)``. A maximum tends to put a row on

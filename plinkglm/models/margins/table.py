@@ -148,7 +148,11 @@ class Margins:
 
     @property
     def margeff_se(self) -> Array:
-        return self._estimate(0.05).se
+        estimate, fit = self._estimate(0.05), self.results
+        if self._sampled or self._by_row or not self._effects.rounding(fit._thetas[0]):
+            return estimate.se
+        # At a corner the effects jump as rows cross it, which only alpha's profile shows.
+        return np.maximum(estimate.se, (estimate.upper - estimate.lower) / 2 / fit._critical(0.05))
 
     @property
     def params(self) -> pd.Series:
@@ -168,7 +172,10 @@ class Margins:
     @cached_property
     def margeff_cov(self) -> Array:
         self._require_averages("margeff_cov")
-        return self.results._covariance(self._quantity)
+        cov = self.results._covariance(self._quantity)
+        own = np.sqrt(np.abs(cov.diagonal()))
+        widening = np.divide(self.margeff_se, own, out=np.ones(len(own)), where=own > 0)
+        return cov * np.outer(widening, widening)
 
     @property
     def tvalues(self) -> Array:

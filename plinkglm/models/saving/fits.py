@@ -157,11 +157,17 @@ def _write_estimate(fit: Any, with_rows: bool) -> State:
         "robust": robust and pick(robust, _ROBUST) | pick(robust.sandwich, _SANDWICH),
         "expected_sandwich": robust and robust.expected and pick(robust.expected, _SANDWICH),
         "dependence": pick(fit._dependence, _DEPENDENCE) if with_rows and fit._dependence else None,
-        "effects": pick(fit._predicted, _EFFECTS) if "_predicted" in cached else None,
+        _effects_key(fit.model): pick(fit._predicted, _EFFECTS) if "_predicted" in cached else None,
         "deviation_intervals": [[*key, *ends.tolist()] for key, ends in intervals.items()],
         "path": fit.path.to_dict("list") if "path" in cached else None,
         "figures": {name: cached[cache] for name, cache in _FIGURES.items() if cache in cached},
     }
+
+
+def _effects_key(model: Any) -> str:
+    regression = model.regression
+    is_centered = isinstance(regression, MixedRegression) and regression.covariance.is_whitened
+    return "centered_effects" if is_centered else "effects"
 
 
 def _read_estimate(state: State, model: Any, recipe: Any) -> Any:
@@ -187,7 +193,7 @@ def _read_estimate(state: State, model: Any, recipe: Any) -> Any:
         fit._robust = Robust(sandwich=sandwich, expected=expected, **pick(robust, _ROBUST))
     if dependence := state["dependence"]:
         fit._dependence = Dependence(**dependence | {"clusters": tuple(dependence["clusters"])})
-    if effects := state["effects"]:
+    if effects := state.get(_effects_key(model)):
         fit._predicted = PredictedEffects(model.regression, fit._thetas[0], **effects)
     for index, z, *ends in state["deviation_intervals"]:
         fit._deviation_intervals[index, z] = np.array(ends)

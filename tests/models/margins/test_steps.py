@@ -67,3 +67,18 @@ def test_a_row_on_a_corner_does_not_inflate_the_error(link):
     assert fit.alpha_at_bound
     # 100 bootstrap samples give 0.015 under either link.
     assert_allclose(fit.get_margeff().margeff_se[0], 0.015, rtol=0.15)
+
+
+def test_errors_at_a_corner_match_the_spread_of_the_estimates():
+    misses, errors = [], []
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        x = rng.standard_t(3, 200)
+        p = np.exp(np.minimum(0.8 * x - 1.2, 0))
+        data = pd.DataFrame({"y": rng.random(200) < p, "x": x})
+        effects = fitted(data, "power_logit", "y ~ x").get_margeff()
+        assert_allclose(effects.margeff_cov[0], effects.margeff_se**2, rtol=1e-6)
+        misses.append(effects.margeff[0] - np.mean(0.8 * p * (p < 1)))
+        errors.append(effects.margeff_se[0])
+    # Sixty samples give a deviation to about 10%. The delta method alone is 30% too small.
+    assert_allclose(np.median(errors), np.sqrt(np.mean(np.square(misses))), rtol=0.2)

@@ -45,11 +45,6 @@ def mixed(groups, method="fit", **options):
     return threads(lambda: getattr(build(), method)(**options).random_effects)
 
 
-def double(rows, method="fit", **options):
-    build = partial(plg.DoubleGLM.from_formula, *data.continuous(rows), data.DISPERSION, "gamma")
-    return threads(lambda: getattr(build(), method)(**options).params)
-
-
 def generate(rng):
     frame = pd.DataFrame(rng.normal(size=(2000, 2)), columns=["x", "z"])
     return frame.assign(y=rng.binomial(1, plg.links.PowerLogit(3).inverse(frame @ [1.2, -0.9])))
@@ -106,8 +101,6 @@ sampled = {"method": "fit_bayes", "rng": 1, "progress": False}
 cores.add("Posterior, 20,000 x 10", binary, (20_000, 10), "PL", **sampled)
 cores.add("Mixed power logit, 50,000 rows", mixed, 5000)
 cores.add("Mixed posterior, 10,000 rows", mixed, 1000, **sampled)
-cores.add("Gamma double GLM, 1,000,000 rows", double, 1_000_000)
-cores.add("Gamma posterior, 20,000 rows", double, 20_000, **sampled)
 cores.add("Study", study, processes)
 cores.add("Study with a checkpoint", study, processes, checkpoint=True)
 cores.add("Study on Dask", study, dask)

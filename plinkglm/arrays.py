@@ -14,6 +14,8 @@ Index: TypeAlias = Array | slice
 
 #: Elements in a block of work. A handful of such temporaries fit a core's L2 cache together.
 BLOCK = 16_384
+#: The rows in a block of many vectors. Longer sums lose too much in single precision.
+LONGEST_SUM = 768
 
 
 def blocks(length: int, size: int) -> Iterator[slice]:

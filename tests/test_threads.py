@@ -44,30 +44,17 @@ def test_results_do_not_depend_on_the_number_of_threads(method):
     assert_array_equal(*found)
 
 
-@pytest.mark.parametrize(
-    ("is_mixed", "rows", "method"),
-    [
-        (True, 26_000, "fit"),
-        (True, 1500, "fit_bayes"),
-        (False, 420_000, "fit"),
-        (False, 3000, "fit_bayes"),
-    ],
-)
-def test_nor_do_those_of_mixed_and_double_models(is_mixed, rows, method):
+@pytest.mark.parametrize(("rows", "method"), [(26_000, "fit"), (1500, "fit_bayes")])
+def test_nor_do_those_of_a_mixed_model(rows, method):
     rng, group = np.random.default_rng(0), np.arange(rows) // 5
     exog = np.column_stack([np.ones(rows), rng.normal(size=rows)])
-    latent = exog[:, 1] + rng.normal(size=rows)[group] + rng.logistic(size=rows)
+    endog = rng.logistic(size=rows) < exog[:, 1] + rng.normal(size=rows)[group]
     options = {"rng": 1, "progress": False} if method == "fit_bayes" else {}
     found = []
     for count in (1, 2):
-        with threadpool_limits(1):
-            if is_mixed:
-                model = plg.PowerLinkGLMM(latent > 0, exog, group, link="logit")
-            else:
-                model = plg.DoubleGLM(latent, exog, exog)
         with threadpool_limits(count):
-            fit = getattr(model, method)(**options)
-            found.append(np.append(fit.params, getattr(fit, "random_effects", [])))
+            fit = getattr(plg.PowerLinkGLMM(endog, exog, group, link="logit"), method)(**options)
+            found.append(np.append(fit.params, fit.random_effects))
     assert_array_equal(*found)
 
 

@@ -137,7 +137,7 @@ class _Run:
         start = pool.take(np.argsort(keys)[-walkers:])
         self.state = emcee.State(start.points, log_prob=start.log_posterior)
         # The steps to take at a time: enough to share overheads, few enough to move the bar.
-        self._batch = min(20_000, 10**8 // proposal.cost) // (move.tries * walkers)
+        self._batch = min(20_000, 4 * 10**8 // proposal.cost) // (move.tries * walkers)
         self._sampler = _Ensemble(
             self.walkers, self.target.size, self.target.loglike, moves=move, vectorize=True
         )

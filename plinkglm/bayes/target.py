@@ -14,7 +14,7 @@ from scipy import special
 
 from plinkglm.arrays import BLOCK, Array, blocks
 from plinkglm.bayes.densities import Uniform
-from plinkglm.bayes.precision import batch_loglike
+from plinkglm.bayes.precision import BatchLoglike
 from plinkglm.bayes.priors import raw_units
 from plinkglm.bayes.terms import Derived, LogPrior, Marginals, Raw, Units, add_derivatives
 from plinkglm.likelihoods.protocol import Derivatives, Likelihood, finite_gradients
@@ -24,7 +24,7 @@ class LogPosterior:
     """A likelihood times a prior, with the likelihood's methods and its promise of no NaN."""
 
     def __init__(self, likelihood: Likelihood, prior: LogPrior) -> None:
-        self.likelihood, self.prior = likelihood, prior
+        self.likelihood, self.prior, self._loglike = likelihood, prior, BatchLoglike(likelihood)
         self.resolution = likelihood.resolution + prior.resolution
 
     @property
@@ -38,7 +38,7 @@ class LogPosterior:
         values = self.prior.value(thetas)
         possible = np.isfinite(values)
         if possible.any():
-            values[possible] += batch_loglike(self.likelihood, thetas[possible])
+            values[possible] += self._loglike(thetas[possible])
         return values
 
     def gradient(self, thetas: Array) -> tuple[Array, Array]:

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from plinkglm.arrays import BLOCK, Array, Rows, blocks
+from plinkglm.arrays import BLOCK, LONGEST_SUM, Array, Rows, blocks
 from plinkglm.distributions import power
 from plinkglm.distributions.baselines import Baseline, Logistic
 from plinkglm.distributions.power import PowerFamily, Terms
@@ -135,7 +135,7 @@ class BinaryLikelihood(Likelihood):
         """Cover every cell and vector with tiles of about ``size`` elements."""
         for side in self.sides:
             n_features, n_cells = len(side.cells.held), len(side.cells.counts)
-            height = min(n_vectors, max(32, size // max(n_cells, 1)))
+            height = min(n_vectors, max(32, size // min(max(n_cells, 1), LONGEST_SUM)))
             width = min(size // max(height, 1), max(6 * BLOCK // n_features, 512))
             for run in blocks(n_cells, width):
                 for vectors in blocks(n_vectors, height):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from plinkglm import DoubleGLM, PowerLinkGLM
-from plinkglm.bayes.precision import batch_loglike
+from plinkglm.bayes.precision import BatchLoglike
 
 LINKS = ["PL", "RPL", "PN", "RPN", "PC", "RPC", "PLA", "PRG", "RPRG", "loglog", "SPL", "logit"]
 
@@ -37,7 +37,7 @@ def test_ordinary_data_are_evaluated_in_single_precision_to_a_thousandth(kind):
     rng = np.random.default_rng(0)
     likelihood = binary(kind, -1, rng) if kind in LINKS else continuous(kind, 20, 0.5, rng)
     thetas = around(likelihood, 0.1, rng)
-    assert 0 < np.abs(batch_loglike(likelihood, thetas) - likelihood.loglike(thetas)).max() < 1e-3
+    assert 0 < np.abs(BatchLoglike(likelihood)(thetas) - likelihood.loglike(thetas)).max() < 1e-3
 
 
 @settings(max_examples=40)
@@ -48,7 +48,7 @@ def test_far_tails_and_overflow_do_no_harm(link, intercept, scale, seed):
     thetas = around(likelihood, scale, rng)
     if likelihood.regression.profiled is not None:
         thetas[:, -1] = rng.uniform(-2, 2, len(thetas))
-    assert_allclose(batch_loglike(likelihood, thetas), likelihood.loglike(thetas), rtol=1e-4)
+    assert_allclose(BatchLoglike(likelihood)(thetas), likelihood.loglike(thetas), rtol=1e-4)
 
 
 @pytest.mark.parametrize("family", ["gaussian", "gamma"])
@@ -57,4 +57,12 @@ def test_a_response_that_single_precision_cannot_hold_gets_double(family, mean, 
     rng = np.random.default_rng(0)
     likelihood = continuous(family, mean, spread, rng)
     thetas = around(likelihood, 0.1, rng)
-    assert_array_equal(batch_loglike(likelihood, thetas), likelihood.loglike(thetas))
+    assert_array_equal(BatchLoglike(likelihood)(thetas), likelihood.loglike(thetas))
+
+
+def test_a_hundred_thousand_rows_still_get_single_precision():
+    rng = np.random.default_rng(0)
+    exog = np.column_stack([np.ones(100_000), rng.normal(size=100_000)])
+    likelihood = PowerLinkGLM(rng.logistic(size=100_000) < exog[:, 1], exog).likelihood
+    thetas = around(likelihood, 0.01, rng) + np.array([0, 1, 0])
+    assert 0 < np.abs(BatchLoglike(likelihood)(thetas) - likelihood.loglike(thetas)).max() < 2e-3

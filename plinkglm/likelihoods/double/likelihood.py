@@ -9,12 +9,11 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import optimize
 
-from plinkglm.arrays import BLOCK, Array, Rows, blocks
+from plinkglm.arrays import BLOCK, LONGEST_SUM, Array, Rows, blocks
 from plinkglm.exceptions import IdentificationError
 from plinkglm.likelihoods.double.links import Values
 from plinkglm.likelihoods.double.regression import DoubleRegression, Submodel, dispersion_design
 from plinkglm.likelihoods.protocol import Derivatives, Likelihood, finite_gradients
-from plinkglm.threads import add_shares, in_shares
 
 _ALL = slice(None)
 
@@ -104,20 +103,16 @@ class DoubleLikelihood(Likelihood):
     def _tiles(self, n_vectors: int) -> Iterator[tuple[slice, slice]]:
         """Yield runs of vectors and of rows."""
         size = 8 * BLOCK // self.x.itemsize
-        height = min(n_vectors, max(16, size // len(self.rows)))
+        height = min(n_vectors, max(16, size // min(len(self.rows), LONGEST_SUM)))
         for rows in blocks(len(self.rows), size // max(height, 1)):
             for vectors in blocks(n_vectors, height):
                 yield vectors, rows
 
     @np.errstate(all="ignore")
     def loglike(self, thetas: Array) -> Array:
-        def add_up(tiles: list[tuple[slice, slice]]) -> Array:
-            total = np.zeros(len(thetas))
-            for vectors, rows in tiles:
-                total[vectors] += self.terms(thetas[vectors], 0, rows).value @ self.weights[rows]
-            return total
-
-        total = np.add(self._constant, sum(in_shares(add_up, self._tiles(len(thetas)))))
+        total = np.full(len(thetas), self._constant)
+        for vectors, rows in self._tiles(len(thetas)):
+            total[vectors] += self.terms(thetas[vectors], 0, rows).value @ self.weights[rows]
         return np.where(np.isfinite(total), total, -np.inf)
 
     @np.errstate(over="ignore")
@@ -145,23 +140,17 @@ class DoubleLikelihood(Likelihood):
     def batch_derivatives(self, thetas: Array) -> tuple[Array, Array, Array]:
         """Return the log likelihood, the gradient and the Hessian of each vector."""
         first, second = (block.span for block in self.regression.blocks)
-
-        def add_up(tiles: list[tuple[slice, slice]]) -> tuple:
-            values, scores = np.zeros(len(thetas)), np.zeros_like(thetas)
-            hessians = np.zeros((*thetas.shape, thetas.shape[1]))
-            for vectors, rows in tiles:
-                terms, weights = self.terms(thetas[vectors, None], 2, rows), self.weights[rows]
-                x, z = self.x[:, rows], self.z[:, rows]
-                values[vectors] += terms.value[:, 0] @ weights
-                scores[vectors, first] += (weights * terms.m)[:, 0] @ x.T
-                scores[vectors, second] += (weights * terms.d)[:, 0] @ z.T
-                hessians[vectors, first, first] += (x * (weights * terms.mm)) @ x.T
-                hessians[vectors, second, first] += (z * (weights * terms.md)) @ x.T
-                hessians[vectors, second, second] += (z * (weights * terms.dd)) @ z.T
-            return values, scores, hessians
-
-        values, scores, hessians = add_shares(add_up, self._tiles(len(thetas)))
-        values += self._constant
+        values, scores = np.full(len(thetas), self._constant), np.zeros_like(thetas)
+        hessians = np.zeros((*thetas.shape, thetas.shape[1]))
+        for vectors, rows in self._tiles(len(thetas)):
+            terms, weights = self.terms(thetas[vectors, None], 2, rows), self.weights[rows]
+            x, z = self.x[:, rows], self.z[:, rows]
+            values[vectors] += terms.value[:, 0] @ weights
+            scores[vectors, first] += (weights * terms.m)[:, 0] @ x.T
+            scores[vectors, second] += (weights * terms.d)[:, 0] @ z.T
+            hessians[vectors, first, first] += (x * (weights * terms.mm)) @ x.T
+            hessians[vectors, second, first] += (z * (weights * terms.md)) @ x.T
+            hessians[vectors, second, second] += (z * (weights * terms.dd)) @ z.T
         hessians[:, first, second] = hessians[:, second, first].mT
         valid = np.isfinite(values + hessians.sum(axis=(1, 2)))
         return np.where(valid, values, -np.inf), scores, hessians

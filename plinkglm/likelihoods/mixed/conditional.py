@@ -35,6 +35,7 @@ _SINGLE, _SINGLE_PER_TRIAL = 0.01, 2e-7
 #: With fewer patterns in a class than this, on average, no series is short enough to pay.
 _FEWEST_IN_CLASS = 8
 _LONGEST_SERIES = 100
+_FORMULAS = power.log_cdf, power.log_sf
 
 
 class Vectors(NamedTuple):
@@ -104,9 +105,8 @@ class Conditional:
         """Return the work for a vector, directly and by series, in log probabilities computed."""
         (groups, patterns), cells, classes = self.shape, self._counts.nnz, len(self._starts)
         per_term = (patterns + cells) / 12 + classes * (groups / 3 + nodes * (2 + groups / 120))
-        return np.multiply(
-            nodes, patterns + groups + cells / 8
-        ), nodes * groups + lengths * per_term
+        per_node = patterns + groups + cells / 8
+        return np.multiply(nodes, per_node), nodes * groups + lengths * per_term
 
     def sizes(self, nodes: Array | int, lengths: Array) -> Array:
         """Return about how many numbers are held for a vector."""
@@ -150,7 +150,6 @@ class Conditional:
         is_small = sizes[:, ::-1].cumsum(axis=1) + rounding[:, None] <= self._per_trial
         is_accurate = is_small[:, 1]
         length -= is_small.sum(axis=1).min(where=is_accurate, initial=length - 1)
-        length = max(length, 1)
 
         sums = np.empty((count, length, classes * self.shape[0]), self.dtype)
         for order, polynomial in zip(range(length), _polynomials(x.T.copy()), strict=False):
@@ -180,9 +179,6 @@ class Conditional:
         for formula, side in zip(_FORMULAS, _halves(int(split)), strict=True):
             z[:, :, side] = formula(self._baseline, z[:, :, side], alpha)
         return (cast(transform) @ z.reshape(len(z), length, -1)).reshape(z.shape)
-
-
-_FORMULAS = power.log_cdf, power.log_sf
 
 
 def _halves(split: int) -> tuple[slice, slice]:

@@ -164,7 +164,8 @@ class PowerLinkGLM(BinaryModel):
             is_large = rows.exog.size > _LARGE_DESIGN and rows.exog.shape[1] <= _NARROW
             is_tight = is_large and self.formula is not None
             likelihood = BinaryLikelihood.build(family, alpha, rows, _HELD if is_tight else 1.0)
-            return _PREPARED.setdefault(rows, likelihood)
+            _PREPARED[rows] = likelihood  # Another thread may have put its own link here meanwhile.
+            return likelihood
         scaled = HeteroskedasticLikelihood.build(self.link.family, self.link.alpha, rows)
         check_scale_varies(scaled, [*self.inputs.schema.mean.names, *self._extra_names()])
         return scaled

@@ -324,8 +324,9 @@ class MixedLikelihood(Likelihood):
         shared = SharedLattice(
             self.groups, regression.fixed.family.baseline, DRAW_TOLERANCE * len(kinds)
         )
-        # Single precision, because this is by far the largest part of a posterior.
-        out = np.empty(shape, dtype=np.float32)
+        # Single precision, because this is by far the largest part of a posterior. But with a slope
+        # far from zero, the effects cancel in each row's predictor and need their digits.
+        out = np.empty(shape, dtype=np.float64 if regression.covariance.is_whitened else np.float32)
         for batch in blocks(len(thetas), _RUN // len(kinds)):
             some = thetas[batch]
             with blas_threads_for(len(some) * len(kinds), regression.size):

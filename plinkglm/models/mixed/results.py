@@ -83,13 +83,6 @@ class MixedPosterior(MixedFit, Posterior):
 
     model: PowerLinkGLMM
 
-    @cached_property
-    def _effects(self) -> Array:
-        covariance = self.model.regression.covariance
-        draws = self.model._centered.draw_effects(self._thetas, np.random.default_rng(self._seed))
-        # Draws are in single precision, which only the effects of a centred design can bear.
-        return draws @ covariance.centering.T if covariance.is_whitened else draws
-
     @property
     def random_effects_draws(self) -> pd.DataFrame:
         """The draws of the effects, with the index of ``draws`` and columns (group, effect)."""

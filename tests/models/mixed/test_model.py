@@ -285,6 +285,11 @@ def test_a_slope_on_a_unix_time_predicts_as_one_on_a_small_number(panel, slopes,
     assert_allclose(found, slopes.get_prediction(panel).summary_frame(), atol=1e-3)
 
 
+def test_residuals_under_a_slope_on_a_unix_time_are_standard_normal(panel):
+    fit = formula_model("y ~ x + (1 + x | g)", panel.assign(x=panel.x + 1.7e9), "logit").fit()
+    assert_allclose(np.std(fit.quantile_residuals(rng=1)), 1, atol=0.1)
+
+
 def test_draws_of_a_slope_far_from_zero_keep_double_precision(panel):
     model = formula_model("y ~ x + (1 + x | g)", panel.assign(x=panel.x + 100), "logit")
     posterior = model.fit_bayes(ess=100, rng=1, progress=False)

@@ -19,8 +19,8 @@ class Cells(NamedTuple):
     counts: Array
     #: The features of the first cells, ``(d, h)``. Only a very large design leaves any out.
     held: Array
-    #: Computes the features of any cells.
-    compute: Callable[[Index], Array]
+    #: Computes the features of any cells. None if they are all held.
+    compute: Callable[[Index], Array] | None = None
 
     @classmethod
     def collect(
@@ -36,11 +36,13 @@ class Cells(NamedTuple):
 
         held = np.empty((regression.n_features, round(held_share * len(present))))
         in_shares(fill, _runs(*held.shape))
-        return cls(counts[present], held, compute)
+        return cls(counts[present], held, compute if held_share < 1 else None)
 
     def features(self, run: slice) -> Array:
         """Return the features of consecutive cells, ``(d, n)``."""
-        return self.held[:, run] if run.stop <= self.held.shape[1] else self.compute(run)
+        if self.compute is None or run.stop <= self.held.shape[1]:
+            return self.held[:, run]
+        return self.compute(run)
 
     def by_runs(self) -> Iterator[tuple[slice, Array]]:
         """Yield runs of cells that fit the cache, with their features."""
@@ -48,17 +50,12 @@ class Cells(NamedTuple):
 
     def some(self, kept: Array, counts: Array) -> Cells:
         """Return a copy of the cells at some positions, with new counts for those."""
-        is_whole = self.held.shape[1] == len(self.counts)
-        held = self.held.take(kept, axis=1) if is_whole else self.compute(kept)
-        return Cells(counts, held, partial(_columns, held))
+        held = self.held.take(kept, axis=1) if self.compute is None else self.compute(kept)
+        return Cells(counts, held)
 
 
 def _features(regression: BinaryRegression, rows: Rows, positions: Array, cells: Index) -> Array:
     return regression.features(rows.take(positions[cells]))
-
-
-def _columns(held: Array, cells: Index) -> Array:
-    return held[:, cells]
 
 
 def _runs(n_features: int, n_cells: int) -> Iterator[slice]:

@@ -53,3 +53,16 @@ def test_compared_links_share_one_whitened_design_for_as_long_as_they_live(data)
     fits.clear()
     gc.collect()
     assert held() is None
+
+
+def test_a_model_keeps_its_link_if_another_prepares_the_same_rows_meanwhile(data, monkeypatch):
+    class Late(dict):
+        """What a thread sees if it looks just before another one stores its likelihood."""
+
+        def get(self, _):
+            return None
+
+    rows, links = data.head(500), ["logit", "probit"]
+    monkeypatch.setattr(glm, "_PREPARED", Late())
+    fits = plg.compare_links("y ~ x + z", rows, links, n_jobs=1).fits
+    assert_allclose(fits["probit"].params, smf.probit("y ~ x + z", rows).fit(disp=0).params)

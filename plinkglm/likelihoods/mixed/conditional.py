@@ -81,6 +81,10 @@ class Conditional:
         self._counts = sparse.coo_array(entries, self.shape)
 
     @cached_property
+    def _columns(self) -> Array:
+        return np.hstack([self._features, self._design], dtype=self.dtype)
+
+    @cached_property
     def _by_group(self) -> Array | sparse.csr_array:
         return _quickest(self._counts)
 
@@ -127,8 +131,7 @@ class Conditional:
         count, q, nodes = points.shape
         random = vectors.random(points).transpose(1, 2, 0).reshape(q, -1)
         coefficients = np.vstack([np.tile(vectors.loadings.T, nodes), random], dtype=self.dtype)
-        columns = np.hstack([self._features, self._design], dtype=self.dtype)
-        alpha = np.tile(vectors.alpha.astype(self.dtype), nodes)
+        columns, alpha = self._columns, np.tile(vectors.alpha.astype(self.dtype), nodes)
         terms = np.empty((len(columns), len(alpha)), self.dtype)
         for formula, side in zip(_FORMULAS, _halves(self._split), strict=True):
             for tile in blocks(len(terms[side]), 2 * BLOCK // len(alpha)):

@@ -1,7 +1,7 @@
 """The ``.`` of a formula: every column of the data that has no other part in the model."""
 
 import keyword
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ _FEW_ROWS = 20
 def expand_dot(
     formula: str,
     table: Table,
-    arguments: Iterable[Any],
+    arguments: Collection[Any],
     reserved: Collection[str],
     namespace: Mapping[str, Any],
 ) -> Formula:
@@ -35,34 +35,33 @@ def expand_dot(
     ((), ('x',))
     """
     parsed = parse(formula)
+    table.refuse_twins()
     roles = [*parsed.response, *parsed.offsets, *(parsed.random.group if parsed.random else ())]
     taken = [name for code in roles for name in Expression.bind(code, table, namespace).columns]
-    taken += [name for value in arguments if (name := _column_given(value, table)) is not None]
+    taken += [value for value in arguments if isinstance(value, str)]
     # Binding refuses a misspelt "- id", and shows how the formula itself writes a column.
     written = [Expression.bind(code, table, namespace) for code in parsed.factors]
-    spelt = {table.key(each.columns[0]): each.code for each in written if each.bare}
+    spelt = {table.key(each.columns[0]): each.code for each in written if _is_declared(each)}
+    spelt |= {table.key(each.columns[0]): each.code for each in written if each.bare}
     others = set(table.names) - set(map(table.key, taken))
     codes = {
         name: spelt.get(name) or _code(name, reserved) for name in table.names if name in others
     }
-    expanded = parse(formula, dot=tuple(codes.values()))
-    used = {code for term in expanded.terms for code in term}
-    for name, code in codes.items():
-        if code in used and name not in spelt:
+    used = {code for term in parse(formula, dot=tuple(codes.values())).terms for code in term}
+    vectors = [
+        value for value in arguments if np.ndim(value) == 1 and pd.Series(value).nunique() > 1
+    ]
+    for name, code in list(codes.items()):
+        if code in used and any(table.holds(name, vector) for vector in vectors):
+            del codes[name]
+        elif code in used and name not in spelt:
             _refuse_identifier(name, code, table)
-    return expanded
+    return parse(formula, dot=tuple(codes.values()))
 
 
-def _column_given(value: Any, table: Table) -> str | None:
-    """Return the column that an argument names, or that it is, as with ``offset=data["t"]``."""
-    if isinstance(value, str):
-        return value
-    name = getattr(value, "name", None)
-    if not isinstance(name, str) or name not in table or len(value) != len(table.all_labels):
-        return None
-    whole = table.snapshot()
-    own, given = (pd.Series(whole.per_row(each, name).values) for each in (name, value))
-    return name if own.equals(given) else None
+def _is_declared(expression: Expression) -> bool:
+    """Say whether an expression is just ``C()`` of a column, and so stands for that column."""
+    return bool(expression.declared_columns) and expression.code.startswith("C(")
 
 
 def _code(name: str, reserved: Collection[str]) -> str:

@@ -30,7 +30,13 @@ class RowMask:
             k: value if isinstance(value, str) else None for k, value in given.items()
         }
         self.columns = {name: table.per_row(value, name) for name, value in given.items()}
+        # New rows have a prior weight of 1 unless the column is known, so data["w"] counts as "w".
+        name = getattr(given.get("var_weights"), "name", None)
+        if isinstance(name, str) and name in table and table.holds(name, given["var_weights"]):
+            self.arguments["var_weights"] = name
         self.n_dropped = self.n_empty = 0
+        #: What was missing in the rows that were dropped, with the counts.
+        self._gaps: list[str] = []
 
     def drop_missing(self, gaps: Mapping[str, Array | None]) -> Array:
         """Drop the rows where these inputs, or the per-row arguments, are missing."""
@@ -46,6 +52,7 @@ class RowMask:
                     f"Values are missing in {where}, first in row "
                     f"{self.table.index[np.argmin(keep)]}. Fill them, or pass missing='drop'."
                 )
+            self._gaps.append(where)
         self.n_dropped += self._keep(keep)
         return keep
 
@@ -71,11 +78,16 @@ class RowMask:
         index = self.table.index
         numeric = {name: column for name, column in self.columns.items() if name != "groups"}
         arrays: dict[str, Any] = numeric_arguments(numeric, index)
-        response = Response.learn(names, parts, binary, event)
+        advice = "Use rows with both outcomes"
+        if self._gaps:
+            advice += (
+                f"; {self.n_dropped:,} were dropped for missing values in {', '.join(self._gaps)}"
+            )
+        response = Response.learn(names, parts, binary, event, advice)
         events, trials = response.read(parts, index)
         if trials is not None and events.sum() in (0, trials.sum()):
             empty = names[bool(events.any())]
-            raise InputError(f"The count {empty} is 0 in every row. Use rows with both outcomes.")
+            raise InputError(f"The count {empty} is 0 in every row. {advice}.")
         return response, arrays | {"endog": events, "trials": trials}
 
     def inputs(

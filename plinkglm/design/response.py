@@ -42,15 +42,17 @@ class Response(NamedTuple):
     classes: list[Any] | None = None
 
     @classmethod
-    def learn(cls, names: list[str], parts: Sequence[Column], binary: bool, event: Any) -> Response:
-        """Decide which class is the event."""
+    def learn(
+        cls, names: list[str], parts: Sequence[Column], binary: bool, event: Any, if_alone: str
+    ) -> Response:
+        """Decide which class is the event. ``if_alone`` is the advice where there is only one."""
         if len(parts) == 2 and not binary:
             raise InputError(
                 f"This model takes one response, but got {' and '.join(names)}. "
                 "For their sum, write I(a + b)."
             )
         if binary and len(parts) == 1:
-            return cls(names, binary, _classes(parts[0], names[0], event))
+            return cls(names, binary, _classes(parts[0], names[0], event, if_alone))
         if event is not None:
             raise InputError(
                 f"event={event!r} applies only to a response with two classes. "
@@ -86,7 +88,7 @@ def _meaning(level: Any) -> Any:
     return TRUTH_WORDS.get(word, word)
 
 
-def _classes(column: Column, name: str, event: Any) -> list[Any]:
+def _classes(column: Column, name: str, event: Any, if_alone: str) -> list[Any]:
     levels = factorize(column)[1]
     if column.is_numeric and len(levels) > 2:
         kind = "proportions" if 0 <= levels[0] <= levels[-1] <= 1 else "more than two values"
@@ -97,7 +99,7 @@ def _classes(column: Column, name: str, event: Any) -> list[Any]:
         )
     classes = {_meaning(level): plain_level(level) for level in reversed(levels)}
     if len(classes) != 2:
-        advice = "Recode it" if classes and len(classes) > 2 else "Use rows with both outcomes"
+        advice = "Recode it" if classes and len(classes) > 2 else if_alone
         if missing := gaps(levels):
             advice = f"If {missing[0]!r} is a missing value, {gap_advice(missing)}"
         raise InputError(

@@ -289,6 +289,8 @@ def _check_size(widths: Mapping[Term, int], n_rows: int) -> None:
 
 def _design_info(terms: Sequence[Term], samples: Mapping[str, Any]) -> Any:
     """Let patsy code the terms from stand-ins for the factors, so that it never sees the rows."""
+    if "Intercept" in samples and () in terms:
+        raise InputError("'Intercept' is the name of the constant. Drop the column, or rename it.")
     factors = {code: patsy.LookupFactor(code) for code in samples}
     termlist = [patsy.Term([factors[code] for code in term]) for term in dict.fromkeys(terms)]
     with explained(f"Cannot code the factors {', '.join(samples)}"):

@@ -86,6 +86,15 @@ class Table:
         """The `key` of each of the data's columns."""
         return list(self._names)
 
+    def refuse_twins(self) -> None:
+        """Refuse columns that share a `key`."""
+        for name, twins in self._names.items():
+            if len(twins) > 1:
+                raise InputError(
+                    f"The data has {len(twins)} columns whose names read as {name!r}: "
+                    f"{listing(twins)}. Rename them."
+                )
+
     def __len__(self) -> int:
         return len(self.all_labels if self.rows is None else self.rows)
 
@@ -214,6 +223,13 @@ class Table:
             value = np.full(len(self), value)
         value = _vector(value, argument)
         return clean(value, argument).take(self.positions(value, argument))
+
+    def holds(self, name: str, value: Any) -> bool:
+        """Say whether a per-row argument has the values of a column, in whatever type."""
+        if np.shape(value) != (len(self.all_labels),):
+            return False
+        own, given = (np.asarray(self.snapshot().per_row(v, name).values) for v in (name, value))
+        return bool(((own == given) | pd.isna(own) & pd.isna(given)).all())
 
     def matrix(self, value: Any, argument: str) -> Array:
         """Resolve a design matrix, as floats, for the rows in use."""

@@ -104,3 +104,34 @@ def test_a_dotted_model_is_selected_saved_and_asked_like_any_other(tmp_path):
     full = plg.DoubleGLM.from_formula("perf ~ .", cpus, family="gamma").fit()
     full.save(tmp_path / "fit.plg")
     assert_allclose(plg.load(tmp_path / "fit.plg").predict(cpus.assign(new=1)), full.fittedvalues)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, list, lambda k: k.astype(float).rename(None)])
+def test_weights_are_left_out_in_whatever_form_they_come(read, mixed, convert):
+    inputs = read("y ~ .", mixed[["y", "x", "k"]], freq_weights=convert(mixed.k))
+    assert inputs.schema.mean.names == ["Intercept", "x"]
+
+
+def test_groups_are_left_out_as_an_array_but_a_constant_is_not_taken_for_weights(read, data):
+    grouped = read("y ~ .", data, groups=data.g.to_numpy(), random=True)
+    assert grouped.schema.mean.names == ["Intercept", "x", "z"]
+    assert "one" in read("y ~ 0 + .", data.assign(one=1), freq_weights=np.ones(60)).variables
+
+
+def test_a_declared_factor_stands_for_its_column(read, mixed):
+    data = mixed[["y", "x", "k"]]
+    assert list(read("y ~ . + C(k)", data).schema.mean.terms) == ["Intercept", "C(k)", "x"]
+    assert list(read("y ~ . - C(k)", data).schema.mean.terms) == ["Intercept", "x"]
+    assert list(read("y ~ . - k + C(k)", data).schema.mean.terms) == ["Intercept", "C(k)", "x"]
+
+
+@pytest.mark.parametrize(("first", "second"), [("age", "age "), ("x2", "x²")])
+def test_columns_whose_names_read_alike_are_refused(read, data, first, second):
+    with pytest.raises(plg.InputError, match=f"{first!r}, {second!r}. Rename them"):
+        read("y ~ .", data[["y", "x", "z"]].set_axis(["y", first, second], axis=1))
+
+
+def test_a_column_named_like_the_constant_is_explained(read, data):
+    with pytest.raises(plg.InputError, match="name of the constant"):
+        read("y ~ .", data.assign(Intercept=1.0))
+    assert read("y ~ 0 + . - g", data.assign(Intercept=1.0)).rows.exog.shape == (60, 3)

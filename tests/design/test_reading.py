@@ -299,3 +299,9 @@ def test_a_misread_header_suggests_how_to_read_the_file(read, text, options, hin
 def test_a_lone_quoted_response_has_its_bare_name(read, response, name, event):
     schema = read(f"{response} ~ x", COUNTS.assign(**{"n dead": COUNTS.k})).schema
     assert (schema.endog_name, schema.event) == (name, event)
+
+
+@pytest.mark.parametrize("response", ["y", "y + I(1 - y)"])
+def test_an_outcome_that_missing_values_removed_is_traced_to_them(read, small, response):
+    with pytest.raises(InputError, match=r"4 were dropped for missing values in x \(4\)"):
+        read(f"{response} ~ x", small.assign(x=small.x.where(small.y == 1)))

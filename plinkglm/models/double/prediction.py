@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 #: A posterior's prediction interval comes from at least this many responses per row.
 _REPLICATES = 20_000
+#: The predictions that need none of the dispersion's covariates.
+_OF_MEAN = ("mean", "linear")
 
 
 class ResponsePrediction(Prediction):
@@ -74,7 +76,7 @@ class DoubleFitted(Fitted):
         Series or ndarray
             One value per row, NaN where a needed value is missing.
         """
-        return super().predict(exog, which=which, mean_only=which in ("mean", "linear"), **options)
+        return super().predict(exog, which=which, mean_only=which in _OF_MEAN, **options)
 
     def predict_quantiles(
         self, exog: Any = None, q: Sequence[float] | float = (0.05, 0.5, 0.95), **options: Any
@@ -105,7 +107,9 @@ class DoubleFitted(Fitted):
             For the mean, its ``summary_frame()`` adds ``obs_ci_lower`` and ``obs_ci_upper``: an
             interval for a new response, which allows for the uncertainty of both submodels.
         """
-        prediction = super().get_prediction(exog, which=which, **options)
+        prediction = super().get_prediction(
+            exog, which=which, mean_only=which in _OF_MEAN, **options
+        )
         if which != "mean":
             return prediction
         new, _ = self.model._new_rows(exog, options)

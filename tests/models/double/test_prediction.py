@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -76,3 +77,24 @@ def test_priors_scale_with_the_data(options):
     rescaled = CPUS.assign(perf=CPUS["perf"] * 1e6, mmax=CPUS["mmax"] / 1e3 + 1e5)
     one, other = (model(data, **options).fit_regularized() for data in (CPUS, rescaled))
     assert_allclose(other.predict_quantiles(q=0.9), 1e6 * one.predict_quantiles(q=0.9), rtol=1e-4)
+
+
+def test_weights_given_as_a_column_of_the_data_are_found_in_new_rows():
+    data = CPUS.assign(w=1.0 + CPUS.chmin)
+    fit = plg.DoubleGLM.from_formula(MEAN, data, var_weights=data.w).fit(reml=True)
+    least_squares = smf.wls(MEAN, data, weights=data.w).fit()
+    expected = least_squares.get_prediction(data[:3], weights=data.w[:3].to_numpy())
+    assert_allclose(fit.get_prediction(data[:3]).conf_int(obs=True), expected.conf_int(obs=True))
+
+
+def test_a_mean_and_its_interval_need_no_covariate_of_the_dispersion():
+    fit, new = model().fit(), CPUS[:2]
+    whole, holed = (
+        fit.get_prediction(rows).summary_frame() for rows in (new, new.assign(chmax=[np.nan, 32]))
+    )
+    assert_allclose(holed.iloc[:, :4], whole.iloc[:, :4])
+    assert holed.obs_ci_lower.isna().tolist() == [True, False]
+    assert_allclose(
+        fit.get_prediction(new.drop(columns="chmax"), which="linear").predicted,
+        np.log(whole.iloc[:, 0]),
+    )

@@ -147,6 +147,20 @@ class Request:
         return text
 
 
+def clusters_of(fit: Results) -> Any:
+    """Return the ``groups`` under which a bootstrap keeps the dependence that a fit allows for."""
+    if fit.cov_type == "HAC":
+        raise InputError(
+            "A bootstrap of single rows would lose the serial correlation that this fit allows "
+            "for. Pass groups=, with one id for each long block of consecutive rows."
+        )
+    if fit._dependence is None or not fit._dependence.clusters:
+        return None
+    groups = fit.model.inputs.rows.groups
+    ways = [codes if groups is None else codes[groups] for codes in fit._dependence.clusters]
+    return fit.cov_kwds.get("groups", ways)
+
+
 def sample_root(draws: Array) -> Array:
     """Return a matrix whose outer product is the sample covariance of ``draws``."""
     factor = np.asarray(np.linalg.qr(draws - draws.mean(axis=0), mode="r"))
@@ -226,7 +240,10 @@ def _dependence(
     if any(not codes.any() for codes in clusters):
         raise InputError("groups has one cluster, but clustering needs many. Check that column.")
     if cov_type == "bootstrap" and len(clusters) > 1:
-        raise InputError("The bootstrap resamples one way of clustering. Use cov_type='cluster'.")
+        raise InputError(
+            "The bootstrap resamples one way of clustering. Pass one as groups, or use "
+            "cov_type='cluster'."
+        )
     if (count := repeats.sum()) <= size:
         raise InputError(
             f"cov_type={cov_type!r} compares {units} with each other, but there are {count:g} for "

@@ -16,7 +16,7 @@ from plinkglm.diagnostics.influence import Influence, influence
 from plinkglm.estimation.maximum import Maximum
 from plinkglm.estimation.sandwich import Sandwich
 from plinkglm.exceptions import ConvergenceWarning, InputError, warn
-from plinkglm.models.inference.covariance import Request
+from plinkglm.models.inference.covariance import Request, clusters_of
 from plinkglm.models.inference.uncertainty import Uncertainty
 from plinkglm.models.results.summary import Fact, Section, Summary, interval_headings
 from plinkglm.models.results.summary2 import Summary2
@@ -224,7 +224,8 @@ class Results(Uncertainty, LikelihoodModelResults):
         ----------
         replications : int
         groups : str or array_like, optional
-            Clusters to draw. By default rows are drawn or, in a mixed model, its groups.
+            Clusters to draw. By default they are the fit's own clusters, if it has any. Otherwise
+            rows are drawn or, in a mixed model, its groups.
         rng : int or Generator, optional
             With a seed, the result is the same for any ``n_jobs``.
         n_jobs : int, optional
@@ -238,6 +239,7 @@ class Results(Uncertainty, LikelihoodModelResults):
         >>> fit.bootstrap(20, groups="patient", rng=1).bootstrap_params.shape
         (20, 2)
         """
+        groups = clusters_of(self) if groups is None else groups
         options = {"groups": groups, "rng": rng, "n_jobs": n_jobs, "progress": progress}
         return self.get_robustcov_results("bootstrap", None, replications=replications, **options)
 

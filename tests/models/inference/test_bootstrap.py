@@ -65,3 +65,23 @@ def test_errors_of_marginal_effects_agree_with_the_delta_method_when_alpha_is_fr
     fit = power(panel(firm_sd=0), "x + z").fit(alpha_bounds=(0.1, 10), cov_type="HC0")
     delta, boot = (f.get_margeff().margeff_se for f in (fit, fit.bootstrap(100, rng=0)))
     assert_allclose(boot, delta, rtol=0.22)  # Three Monte Carlo errors.
+
+
+@pytest.mark.parametrize("build", [glm, mixed])
+@pytest.mark.parametrize("groups", ["region", (DATA.firm // 2).to_numpy()], ids=["name", "array"])
+def test_a_clustered_fit_draws_its_own_clusters(build, groups):
+    fit = build(DATA.assign(region=DATA.firm // 2), "x").fit()
+    clustered = fit.get_robustcov_results("cluster", groups=groups)
+    expected = fit.bootstrap(5, groups="region", rng=1)
+    assert_array_equal(clustered.bootstrap(5, rng=1).bootstrap_params, expected.bootstrap_params)
+
+
+@pytest.mark.parametrize(
+    ("cov_type", "keywords", "message"),
+    [("HAC", {"maxlags": 3}, "serial"), ("cluster", {"groups": ["firm", "year"]}, "one way")],
+)
+def test_a_dependence_that_it_cannot_keep_is_refused(cov_type, keywords, message):
+    fit = glm(DATA, "x").fit(cov_type=cov_type, cov_kwds=keywords)
+    with pytest.raises(plg.InputError, match=message):
+        fit.bootstrap(5)
+    assert fit.bootstrap(5, groups="firm", rng=1).cov_kwds["n_groups"] == 40

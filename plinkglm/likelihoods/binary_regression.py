@@ -97,13 +97,14 @@ class BinaryRegression(Regression):
 
     def anchor(self, thetas: Array) -> Anchor:
         """Return the anchor at each vector's alpha, or a single one that serves them all."""
-        return self._anchor(self.log_alpha(thetas)) if self.fixed_alpha is None else self._fixed
+        return self.anchor_of(self.log_alpha(thetas)) if self.fixed_alpha is None else self._fixed
 
     @cached_property
     def _fixed(self) -> Anchor:
-        return self._anchor(self.log_alpha(np.empty((1, 0))))
+        return self.anchor_of(self.log_alpha(np.empty((1, 0))))
 
-    def _anchor(self, log_alpha: Array) -> Anchor:
+    def anchor_of(self, log_alpha: Array) -> Anchor:
+        """Return the anchor at each value of ``log alpha``."""
         if not self.anchored:
             shift, stretch = self.family.standardization(np.exp(log_alpha))
             return Anchor(shift, stretch, shift, stretch)

@@ -23,6 +23,11 @@ from plinkglm.likelihoods.mixed.average import average
 from plinkglm.likelihoods.mixed.regression import MixedRegression
 from plinkglm.likelihoods.protocol import Regression
 
+#: Where one logit spans this many of the baseline's units, the baseline's own bend is a corner.
+_CORNERED = 3.0
+#: The logits to each side over which the curvature of such a curve is averaged.
+_ROUNDING = 0.1
+
 
 class Height(NamedTuple):
     """The mean or its log, with its derivatives in the indices, elementwise."""
@@ -68,6 +73,20 @@ class Surface(ABC):
         """Return `height` to five digits or more, which is all that random draws can use."""
         return self.height(indices)
 
+    def has_corner(self, theta: Array) -> bool:
+        """Say whether the second derivatives at one vector are averages, as `_rounding` says."""
+        return False
+
+    def _differenced(
+        self, indices: Sequence[Array], moved: int, step: Array | float
+    ) -> list[Array]:
+        """Return the central differences of the first derivatives along one index."""
+        behind, ahead = (
+            self.height([u + side if j == moved else u for j, u in enumerate(indices)]).first
+            for side in (-step, step)
+        )
+        return [_ratio(b - a, 2 * step) for a, b in zip(behind, ahead, strict=True)]
+
 
 def surface_of(regression: Regression, log: bool) -> Surface:
     """Return the surface of a model's mean, or of its log."""
@@ -81,6 +100,16 @@ def surface_of(regression: Regression, log: bool) -> Surface:
 
 
 _ONE = np.ones((1, 1))
+
+
+def _rounding(regression: BinaryRegression, log_alpha: Array) -> float:
+    """Return how far to each side of ``z`` to average the curvature, or 0 on a smooth curve.
+
+    As alpha falls, a power logit becomes ``min(exp(eta), 1)``. A maximum tends to put a row on the
+    corner, whose curvature alone would multiply the standard errors.
+    """
+    unit = abs(regression.anchor_of(log_alpha.ravel()[:1]).unit[0, 0])
+    return _ROUNDING * unit * (unit > _CORNERED and regression.family.baseline.log_concave)
 
 
 def _predictor_routes(matrix: Array, n_features: int) -> dict[str, Route]:
@@ -107,8 +136,13 @@ class _Binary(Surface):
         predictor = regression.loadings(thetas, regression.anchor(thetas))
         return [predictor, regression.log_alpha(thetas)[:, None]]
 
+    def has_corner(self, theta: Array) -> bool:
+        return _rounding(self.regression, self.regression.log_alpha(theta[None])) > 0
+
     def height(self, indices: Sequence[Array], curved: bool = False) -> Height:
         (z, log_alpha), family = indices, self.regression.family
+        if curved and (width := _rounding(self.regression, log_alpha)):
+            return self.height(indices)._replace(second=[self._differenced(indices, 0, width)])
         event = log_sf_terms if family.reverse else log_cdf_terms
         terms = event(family.baseline, z, np.exp(log_alpha), order=1 + curved)
         if self.log:
@@ -143,6 +177,9 @@ class _Scaled(Surface):
         loadings = regression.loadings(thetas, regression.anchor(thetas))
         parts = np.split(loadings, [regression.plain.n_features, -1], axis=1)
         return [*parts, regression.log_alpha(thetas)[:, None]]
+
+    def has_corner(self, theta: Array) -> bool:
+        return _rounding(self.regression, self.regression.log_alpha(theta[None])) > 0
 
     def height(self, indices: Sequence[Array], curved: bool = False) -> Height:
         predictor, minus_log_scale, shift, log_alpha = indices
@@ -200,7 +237,9 @@ class _Averaged(Surface):
         value = (event if self.log else np.exp(event)).reshape(z.shape)
         if not curved:
             return Height(value, first)
-        along_z = self._differenced(indices, 0, self._STEP * np.sqrt(1 + z * z / 100))
+        # A small variance leaves a corner as sharp as it was.
+        step = _rounding(self.regression.fixed, log_alpha) or self._STEP * np.sqrt(1 + z * z / 100)
+        along_z = self._differenced(indices, 0, step)
         _, *along_variance = self._differenced(indices, 1, self._STEP * variance)
         return Height(value, first, [along_z, [along_z[1], *along_variance]])
 
@@ -221,13 +260,6 @@ class _Averaged(Surface):
                 return Height(value, first)
         return self.height(indices)
 
-    def _differenced(self, indices: Sequence[Array], moved: int, step: Array) -> list[Array]:
-        behind, ahead = (
-            self.height([u + side if j == moved else u for j, u in enumerate(indices)]).first
-            for side in (-step, step)
-        )
-        return [_ratio(b - a, 2 * step) for a, b in zip(behind, ahead, strict=True)]
-
 
 def _interpolated(table: Array, positions: Array) -> list[Array]:
     """Evaluate the splines through the rows of some tables, each row at its own positions."""
@@ -241,7 +273,7 @@ def _interpolated(table: Array, positions: Array) -> list[Array]:
     ]
 
 
-def _ratio(top: Array, bottom: Array) -> Array:
+def _ratio(top: Array, bottom: Array | float) -> Array:
     """Divide, and give 0 for 0. A zero variance is stationary in theta, so its slope is moot."""
     return np.where(bottom > 0, top / bottom, 0.0)
 

@@ -20,16 +20,10 @@ import numpy as np
 from plinkglm.arrays import BLOCK, Array, blocks
 from plinkglm.design import DesignSpec
 from plinkglm.estimation.quantities import differenced
-from plinkglm.likelihoods.binary_regression import BinaryRegression
 from plinkglm.likelihoods.protocol import Expansion
 from plinkglm.likelihoods.surfaces import Height, Route, Surface
 from plinkglm.models.margins.covariates import Covariates, as_rows, paired
 from plinkglm.models.margins.variables import Effect
-
-#: Where one logit spans this many of the baseline's units, the baseline's own bend is a corner.
-_CORNERED = 20.0
-#: The logits to each side over which the curvature of such a curve is averaged.
-_ROUNDING = 0.1
 
 
 class _Tangents(NamedTuple):
@@ -168,23 +162,14 @@ class RowEffects:
             out[place] = difference @ self.weights
         return out
 
-    def linearized(self, loadings: Sequence[Array], rounding: float) -> Array:
-        """Return the weighted sums at one vector, then their gradients in its loadings.
-
-        The curvature is averaged over ``rounding`` to each side of the first index, unless it is 0.
-        """
+    def linearized(self, loadings: Sequence[Array]) -> Array:
+        """Return the weighted sums at one vector, then their gradients in its loadings."""
         indices = self._indices(loadings)
         edges = np.cumsum([1, *(own.shape[1] for own in loadings)])
         spans = [slice(*pair) for pair in pairwise(edges)]
         out = np.zeros((self.size, edges[-1]))
         if self.tangents:
-            _, first, second = self.surface.height(indices, curved=not rounding)
-            if rounding:
-                behind, ahead = (
-                    self.surface.height([indices[0] + side, *indices[1:]]).first
-                    for side in (-rounding, rounding)
-                )
-                second = [[(b - a) / (2 * rounding) for a, b in zip(behind, ahead, strict=True)]]
+            _, first, second = self.surface.height(indices, curved=True)
         for (index, matrix), vectors, vector, effect in self.tangents:
             weighted = vectors * self.weights
             sums = self._sums(first[index], second[index], weighted)[vector]
@@ -268,25 +253,13 @@ class Effects:
     def expand(self, theta: Array) -> Expansion:
         """Linearise the average effects around one vector."""
         if (key := theta.tobytes()) not in self._expansions:
-            loadings, rounding = self.surface.loadings(theta[None]), self.rounding(theta)
-            sums = np.asarray(sum(block.linearized(loadings, rounding) for block in self.blocks()))
+            loadings = self.surface.loadings(theta[None])
+            sums = np.asarray(sum(block.linearized(loadings) for block in self.blocks()))
             chain = differenced(lambda thetas: np.hstack(self.surface.loadings(thetas)))
             self._expansions[key] = Expansion(
                 sums[:, 0], sums[:, 1:] @ chain.expand(theta).jacobian
             )
         return self._expansions[key]
-
-    def rounding(self, theta: Array) -> float:
-        """Return the width over which to average the curvature, if the curve has a corner.
-
-        As alpha falls, a power logit becomes ``min(exp(eta), 1)``. A maximum tends to put a row on
-        the corner, whose curvature alone would multiply the standard errors.
-        """
-        regression = self.surface.regression
-        if not isinstance(regression, BinaryRegression) or "exog_scale" in self.surface.routes:
-            return 0.0
-        unit = abs(regression.shape_at(theta)[1].unit[0, 0])
-        return _ROUNDING * unit * (unit > _CORNERED and regression.family.baseline.log_concave)
 
 
 def _with_moved_columns(effect: Effect, rows: Covariates) -> Effect:

@@ -147,9 +147,14 @@ class Margins:
         return self._estimates[alpha]
 
     @property
+    def _is_cornered(self) -> bool:
+        is_averaged_maximum = not (self._sampled or self._by_row)
+        return is_averaged_maximum and self._effects.surface.has_corner(self.results._thetas[0])
+
+    @property
     def margeff_se(self) -> Array:
         estimate, fit = self._estimate(0.05), self.results
-        if self._sampled or self._by_row or not self._effects.rounding(fit._thetas[0]):
+        if not self._is_cornered:
             return estimate.se
         # At a corner the effects jump as rows cross it, which only alpha's profile shows.
         return np.maximum(estimate.se, (estimate.upper - estimate.lower) / 2 / fit._critical(0.05))
@@ -247,9 +252,10 @@ class Margins:
         if "exog_re" in known.specs:
             notes.append("The effects are population-averaged: random effects are integrated out.")
         if getattr(self.results, "alpha_at_bound", False):
+            errors = "match their width" if self._is_cornered else "are conditional on it"
             notes.append(
-                "alpha is at a bound. The errors and p-values are conditional on it; the "
-                "intervals allow for it, through its profile."
+                "alpha is at a bound. The intervals allow for it, through its profile; the errors "
+                f"and p-values {errors}."
             )
         return notes
 

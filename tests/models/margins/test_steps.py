@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special
 
-from plinkglm import BoundaryWarning, IdentificationError, PowerLinkGLM
+from plinkglm import BoundaryWarning, IdentificationError, PowerLinkGLM, links
 from plinkglm.exceptions import collected_warnings
 
 
@@ -19,9 +19,9 @@ def simulate(seed, n, intercept, slope):
     return data.assign(y=rng.random(n) < p), slope * np.mean(p * (1 - p))
 
 
-def fitted(data, link, formula="y ~ x + z"):
+def fitted(data, link, formula="y ~ x + z", **options):
     with collected_warnings():
-        return PowerLinkGLM.from_formula(formula, data, link).fit()
+        return PowerLinkGLM.from_formula(formula, data, link, **options).fit()
 
 
 def test_a_step_at_the_bound_is_refused_and_the_posterior_has_its_effects():
@@ -67,6 +67,32 @@ def test_a_row_on_a_corner_does_not_inflate_the_error(link):
     assert fit.alpha_at_bound
     # 100 bootstrap samples give 0.015 under either link.
     assert_allclose(fit.get_margeff().margeff_se[0], 0.015, rtol=0.15)
+
+
+def saturating(seed):
+    """Return rows whose probability is ``min(exp(eta), 1)``, and the true average effect of x."""
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame({"x": rng.normal(size=400), "z": rng.random(400) < 0.5})
+    p = np.exp(np.minimum(0.8 * data.x - 0.3, 0))
+    return data.assign(y=rng.random(400) < p), np.mean(0.8 * p * (p < 1))
+
+
+@pytest.mark.parametrize(
+    ("link", "options"),
+    [
+        (links.PowerLaplace(0.025), {}),
+        (links.PowerLogit(0.001), {"scale_formula": "~ z"}),
+        (links.PowerLaplace(0.001), {"scale_formula": "~ z"}),
+    ],
+)
+def test_no_error_is_inflated_by_a_blunter_corner_or_under_a_scale_term(link, options):
+    misses, errors = [], []
+    for data, truth in map(saturating, range(40)):
+        effects = fitted(data, link, "y ~ x", **options).get_margeff(variables="x")
+        misses.append(effects.margeff[0] - truth)
+        errors.append(effects.margeff_se[0])
+    assert_allclose(np.median(errors), np.std(misses), rtol=0.2)
+    assert max(errors) < 1.8 * np.std(misses)
 
 
 def test_errors_at_a_corner_match_the_spread_of_the_estimates():

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
 
 from plinkglm import DoubleGLM, PowerLinkGLM
 from plinkglm.bayes.precision import BatchLoglike
@@ -66,3 +67,17 @@ def test_a_hundred_thousand_rows_still_get_single_precision():
     likelihood = PowerLinkGLM(rng.logistic(size=100_000) < exog[:, 1], exog).likelihood
     thetas = around(likelihood, 0.01, rng) + np.array([0, 1, 0])
     assert 0 < np.abs(BatchLoglike(likelihood)(thetas) - likelihood.loglike(thetas)).max() < 2e-3
+
+
+@pytest.mark.parametrize("levels", [1, 7, 1000])
+def test_rows_that_share_a_dispersion_give_the_gamma_density(levels):
+    rng = np.random.default_rng(0)
+    exog, level = design(rng), rng.integers(levels, size=1000)
+    scale = np.column_stack([np.ones(1000), level / levels])[:, : min(levels, 2)]
+    y, prior, repeats = rng.gamma(2, size=1000), rng.choice([1, 3], 1000), rng.integers(1, 4, 1000)
+    model = DoubleGLM(y, exog, scale, "gamma", var_weights=prior, freq_weights=repeats)
+    thetas = around(model.likelihood, 0.1, rng)
+    mean, dispersion = np.split(model.regression.to_params(thetas), [3], axis=1)
+    shape = prior / np.exp(dispersion @ scale.T)
+    expected = stats.gamma.logpdf(y, shape, scale=np.exp(mean @ exog.T) / shape) @ repeats
+    assert_allclose(model.likelihood.single_loglike(thetas), expected, atol=5e-3, rtol=0)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from plinkglm.arrays import BLOCK, LONGEST_SUM, Array, Rows, blocks
 from plinkglm.exceptions import IdentificationError
 from plinkglm.likelihoods.double.links import Values
 from plinkglm.likelihoods.double.regression import DoubleRegression, Submodel, dispersion_design
+from plinkglm.likelihoods.patterns import pattern_keys
 from plinkglm.likelihoods.protocol import Derivatives, Likelihood, finite_gradients
 
 _ALL = slice(None)
@@ -21,13 +23,13 @@ _ALL = slice(None)
 class Terms(NamedTuple):
     """Each row's log density, less its constant, and derivatives in the two predictors.
 
-    ``m`` stands for the mean's predictor and ``d`` for the dispersion's. Those of higher order
-    than was asked for are 0.
+    ``m`` stands for the mean's predictor and ``d`` for the dispersion's. The second derivatives
+    are 0 unless they were asked for.
     """
 
     value: Array
-    m: Values = 0.0
-    d: Values = 0.0
+    m: Values
+    d: Values
     mm: Values = 0.0
     md: Values = 0.0
     dd: Values = 0.0
@@ -49,6 +51,8 @@ class DoubleLikelihood(Likelihood):
         self._y, self._base = rows.response, regression.base(rows)
         prior = np.ones(len(rows)) if rows.var_weights is None else rows.var_weights
         self._log_prior = np.log(prior)
+        #: The weights of the first rows' normalizers, which may stand for those of all the rows.
+        self._shares = self.weights
         self._constant = float(self.weights @ regression.family.log_base(rows.response))
 
     def on(self, rows: Rows) -> Self:
@@ -73,20 +77,24 @@ class DoubleLikelihood(Likelihood):
         lam += self.regression.dispersion.center
         return eta, lam
 
+    def _misfit(self, eta: Array, lam: Array, rows: slice) -> tuple[Array, Array, Array, Array]:
+        """Return the mean, the log precision, the precision, and that times half the deviance."""
+        g, h = self.regression.mean.link, self.regression.dispersion.link
+        mean, log_precision = g.inverse(eta), self._log_prior[rows] - h.log_inverse(lam)
+        precision = np.exp(log_precision)
+        misfit = self.regression.family.half_deviance(self._y[rows], mean)
+        misfit *= precision
+        return mean, log_precision, precision, misfit
+
     @np.errstate(all="ignore")
     def terms(self, thetas: Array, order: int, rows: slice = _ALL) -> Terms:
-        """Return the unweighted terms of a run of rows, with derivatives up to ``order``."""
+        """Return the unweighted terms of a run of rows, with derivatives of ``order`` 1 or 2."""
         family, y = self.regression.family, self._y[rows]
         g, h = self.regression.mean.link, self.regression.dispersion.link
         eta, lam = self.predictors(thetas, rows)
-        mean, log_precision = g.inverse(eta), self._log_prior[rows] - h.log_inverse(lam)
-        precision = np.exp(log_precision)
-        misfit = family.half_deviance(y, mean)
-        misfit *= precision
+        mean, log_precision, precision, misfit = self._misfit(eta, lam, rows)
         normalizer = family.normalizer(log_precision, precision, order)
         value = normalizer[0] - misfit
-        if order == 0:
-            return Terms(value)
 
         slope, rate = g.slope(eta, mean), h.log_slope(lam)
         gain = precision * slope / family.variance(mean)
@@ -110,9 +118,13 @@ class DoubleLikelihood(Likelihood):
 
     @np.errstate(all="ignore")
     def loglike(self, thetas: Array) -> Array:
-        total = np.full(len(thetas), self._constant)
+        family, total = self.regression.family, np.full(len(thetas), self._constant)
         for vectors, rows in self._tiles(len(thetas)):
-            total[vectors] += self.terms(thetas[vectors], 0, rows).value @ self.weights[rows]
+            _, *precisions, misfit = self._misfit(*self.predictors(thetas[vectors], rows), rows)
+            total[vectors] -= misfit @ self.weights[rows]
+            if count := len(shares := self._shares[rows]):
+                log_precision, precision = (each[:, :count] for each in precisions)
+                total[vectors] += family.normalizer(log_precision, precision)[0] @ shares
         return np.where(np.isfinite(total), total, -np.inf)
 
     @np.errstate(over="ignore")
@@ -120,10 +132,23 @@ class DoubleLikelihood(Likelihood):
         # Close to the edge of its range a predictor has lost its digits, at a few vectors only.
         if self.regression.mean.link.side or self.regression.dispersion.link.side:
             return None
+        return self._single.loglike(thetas.astype(np.float32))
+
+    @cached_property
+    def _single(self) -> Self:
+        """A copy for `loglike` in single precision.
+
+        The normalizer is half of a gamma's work, and rows with one dispersion share it. So one row
+        of each dispersion comes first.
+        """
+        keys = pattern_keys(Rows(dispersion_design(self.rows), offset=self._log_prior))
+        _, firsts, kind = np.unique(keys, return_index=True, return_inverse=True)
+        order = np.concatenate([firsts, np.delete(np.arange(len(keys)), firsts)])
         single = copy.copy(self)
         for name in ("x", "z", "weights", "_y", "_base", "_log_prior"):
-            setattr(single, name, getattr(self, name).astype(np.float32))
-        return single.loglike(thetas.astype(np.float32))
+            setattr(single, name, getattr(self, name).astype(np.float32).take(order, axis=-1))
+        single._shares = np.bincount(kind, self.weights).astype(np.float32)
+        return single
 
     @np.errstate(all="ignore")
     def gradient(self, thetas: Array) -> tuple[Array, Array]:

@@ -68,6 +68,13 @@ class Groups:
         return np.bincount(self.layout.owner, self.counts, len(self))
 
     @cached_property
+    def rarer_trials(self) -> Array:
+        """The number of trials with the rarer outcome in a group of each kind."""
+        first = self.layout.sides[0]
+        some = np.bincount(self.layout.owner[first], self.counts[first], len(self))
+        return np.minimum(some, self.trials - some)
+
+    @cached_property
     def design_squares(self) -> Array:
         """The sum of ``outer(z, z)`` over the trials of a group of each kind, ``(kinds, q, q)``."""
         adder = self.layout.adder(self.counts[:, None] * self.design)

@@ -31,6 +31,9 @@ from plinkglm.threads import in_shares
 _INFORMATION = 0.2
 #: A lattice may cost this many times the first of those that the groups would get on their own.
 _AFFORDABLE = 10
+#: And this many more for a group with one outcome. Its integrand is wide with a sharp edge, so its
+#: own lattice is refined many times.
+_ONE_SIDED = 90
 #: The groups' errors differ in sign, so the sum of their bounds is at least this much too high.
 _CANCELLING = 4
 #: The most numbers to hold for one vector.
@@ -85,7 +88,8 @@ class SharedLattice:
         self._largest = squares[np.einsum("gqq->gq", squares).argmax(axis=0)]
         self._typical = squares.sum(axis=0) / groups.counts.sum()
         self._fewest = len(lattice((self._spacing,) * q, self._radius))
-        self._budget = _AFFORDABLE * len(groups.counts) * self._fewest
+        multiples = _AFFORDABLE + _ONE_SIDED / (1 + groups.rarer_trials)
+        self._budget = multiples @ groups.layout.totals * self._fewest
 
     def log_integrals(self, vectors: Vectors) -> Array:
         """Return the log integrals, ``(vectors, groups)``, or NaN to pass a vector on."""

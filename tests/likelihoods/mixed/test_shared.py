@@ -66,6 +66,7 @@ def test_draws_do_not_favour_the_shifts_whose_error_looks_small(
 ):
     if not is_shared:
         monkeypatch.setattr(shared, "_AFFORDABLE", 0)
+        monkeypatch.setattr(shared, "_ONE_SIDED", 0)
     likelihood = panel(3, size, link)
     theta = point(likelihood, log_alpha)
     draws = likelihood.draw_effects(np.tile(theta, (12_000, 1)), np.random.default_rng(0))

@@ -10,12 +10,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy import special
 
 from plinkglm.arrays import BLOCK, Array, blocks
 from plinkglm.bayes.densities import Uniform
 from plinkglm.bayes.precision import BatchLoglike
 from plinkglm.bayes.priors import raw_units
+from plinkglm.bayes.stretches import Stretch, onto
 from plinkglm.bayes.terms import Derived, LogPrior, Marginals, Raw, Units, add_derivatives
 from plinkglm.likelihoods.protocol import Derivatives, Likelihood, finite_gradients
 
@@ -185,11 +185,7 @@ class Boxed:
 
 
 class Unbounded:
-    """The log posterior density of coordinates that range over the whole space.
-
-    An interval is the image of the normal cdf, so a uniform prior becomes a standard normal one.
-    A half-line is the image of the exponential.
-    """
+    """The log posterior density of coordinates that range over the whole space."""
 
     def __init__(self, likelihood: Likelihood, prior: LogPrior) -> None:
         self.likelihood, self.prior, self.size = likelihood, prior, likelihood.regression.size
@@ -200,40 +196,36 @@ class Unbounded:
             # These raw coefficients are coordinates here, and so need no Jacobian.
             terms = [*prior.terms, Units(likelihood.regression, -units)]
             box.posterior = LogPosterior(likelihood, LogPrior(terms, [], None))
-        has_lower, has_upper = np.isfinite(box.lower), np.isfinite(box.upper)
-        self._intervals = np.flatnonzero(has_lower & has_upper)
-        self._halves = np.flatnonzero(has_lower ^ has_upper)
-        self._origin = np.where(has_lower, box.lower, box.upper)
-        self._width = (box.upper - box.lower)[self._intervals]
-        self._direction = np.where(has_lower, 1.0, -1.0)[self._halves]
+        bounded = np.flatnonzero(np.isfinite(box.lower) | np.isfinite(box.upper)).tolist()
+        chosen = {j: onto(box.lower[j], box.upper[j]) for j in bounded}
+        for term in prior.terms:
+            chosen |= term.stretches
+        self._stretches: dict[Stretch, list[int]] = {}
+        for position, stretch in chosen.items():
+            self._stretches.setdefault(stretch, []).append(position)
 
     def from_box(self, points: Array) -> Array:
         """Return the coordinates of points in the interior of `box`."""
-        out, gap = points.copy(), points - self._origin
-        out[..., self._intervals] = special.ndtri(gap[..., self._intervals] / self._width)
-        out[..., self._halves] = np.log(np.abs(gap[..., self._halves]))
+        out = points.copy()
+        for stretch, positions in self._stretches.items():
+            out[..., positions] = stretch.inverse(points[..., positions])
         return out
 
     def _to_box(self, points: Array) -> tuple[Array, Array]:
         """Return the points in the box, and the log Jacobian of the map up to a constant."""
-        out, intervals, halves = points.copy(), self._intervals, self._halves
-        scores = points[..., intervals]
-        out[..., intervals] = self._origin[intervals] + self._width * special.ndtr(scores)
-        log_jacobian = -0.5 * (scores**2).sum(axis=-1)
-        if halves.size:
-            out[..., halves] = self._origin[halves] + self._direction * np.exp(points[..., halves])
-            log_jacobian += points[..., halves].sum(axis=-1)
+        out, log_jacobian = points.copy(), np.zeros(points.shape[:-1])
+        for stretch, positions in self._stretches.items():
+            out[..., positions], log_slopes = stretch(points[..., positions])
+            log_jacobian += log_slopes.sum(axis=-1)
         return out, log_jacobian
 
-    def _slopes(self, points: Array) -> tuple[Array, Array]:
-        """Return each coordinate's slope under the map, and the derivative of its logarithm."""
-        slope, bend = np.ones(points.shape), np.zeros(points.shape)
-        scores, halves = points[..., self._intervals], self._halves
-        slope[..., self._intervals] = self._width / np.sqrt(2 * np.pi) * np.exp(-0.5 * scores**2)
-        bend[..., self._intervals] = -scores
-        if halves.size:
-            slope[..., halves], bend[..., halves] = self._direction * np.exp(points[..., halves]), 1
-        return slope, bend
+    def _slopes(self, points: Array) -> tuple[Array, Array, Array]:
+        """Return each coordinate's slope under the map, and two derivatives of its logarithm."""
+        out = np.ones(points.shape), np.zeros(points.shape), np.zeros(points.shape)
+        for stretch, positions in self._stretches.items():
+            for part, values in zip(out, stretch.derivatives(points[..., positions]), strict=True):
+                part[..., positions] = values
+        return out
 
     @np.errstate(all="ignore")
     def to_thetas(self, points: Array) -> Array:
@@ -247,15 +239,13 @@ class Unbounded:
 
     @np.errstate(all="ignore")
     def gradient(self, points: Array) -> tuple[Array, Array]:
-        (boxed, log_jacobian), (slope, bend) = self._to_box(points), self._slopes(points)
+        (boxed, log_jacobian), (slope, bend, _) = self._to_box(points), self._slopes(points)
         values, gradients = self._density.gradient(boxed)
         return finite_gradients(values + log_jacobian, gradients * slope + bend)
 
     @np.errstate(all="ignore")
     def derivatives(self, point: Array) -> Derivatives:
-        (boxed, log_jacobian), (slope, bend) = self._to_box(point), self._slopes(point)
+        (boxed, log_jacobian), (slope, bend, twist) = self._to_box(point), self._slopes(point)
         value, score, hessian = self._density.derivatives(boxed)
-        diagonal = score * slope * bend
-        diagonal[self._intervals] -= 1.0
-        hessian = slope[:, None] * hessian * slope + np.diag(diagonal)
+        hessian = slope[:, None] * hessian * slope + np.diag(score * slope * bend + twist)
         return _checked(Derivatives(float(value + log_jacobian), score * slope + bend, hessian))

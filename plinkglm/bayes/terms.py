@@ -13,6 +13,7 @@ import numpy as np
 
 from plinkglm.arrays import Array
 from plinkglm.bayes.densities import Density
+from plinkglm.bayes.stretches import Stretch
 from plinkglm.likelihoods.protocol import Derivatives, Regression
 
 _STEP = 1e-5
@@ -24,6 +25,11 @@ class Term(ABC):
     @property
     def bounds(self) -> Mapping[int, tuple[float, float]]:
         """The range of each coordinate that this term confines, by position."""
+        return {}
+
+    @property
+    def stretches(self) -> Mapping[int, Stretch]:
+        """The sampler's map onto some coordinates, where this term knows of a better one."""
         return {}
 
     @abstractmethod

@@ -15,6 +15,7 @@ from scipy import stats
 
 from plinkglm.arrays import Array
 from plinkglm.bayes.densities import Density, Normal, StudentT, as_density
+from plinkglm.bayes.stretches import Deviation, HeavyTailed, Stretch
 from plinkglm.bayes.terms import Derived, Raw, Term, Units
 from plinkglm.exceptions import InputError
 from plinkglm.likelihoods.mixed.regression import MixedRegression
@@ -97,6 +98,10 @@ class _Ratios(Derived):
         self._diagonal = start + regression.covariance.entries[0][q:]
         self.density = _FLAT
 
+    @property
+    def stretches(self) -> Mapping[int, Stretch]:
+        return dict.fromkeys(self.positions.tolist(), HeavyTailed())
+
     def quantities(self, thetas: Array) -> Array:
         return thetas[:, self.positions] / thetas[:, self._diagonal]
 
@@ -153,6 +158,10 @@ class _Separated(_FactorTerm):
             move = np.eye(len(origin))
             move[covariance.intercept] += origin
             self.covariance = replace(covariance, basis=move @ covariance.basis)
+
+    @property
+    def stretches(self) -> Mapping[int, Stretch]:
+        return dict.fromkeys(self.diagonal[self._by_default > 0].tolist(), Deviation(0.5))
 
     def gradient(self, thetas: Array) -> tuple[Array, Array]:
         covariance, span, q = self.covariance, self.regression.span, len(self.diagonal)

@@ -85,8 +85,6 @@ class HamiltonianMove(Move):
     """
 
     name = "hamiltonian"
-    #: About how many evaluations a step costs.
-    tries = 16
     #: The chains do not rest on importance weights.
     importance_ess = np.inf
     _STRETCH = 3.0
@@ -99,6 +97,16 @@ class HamiltonianMove(Move):
         self.step, self.duration = len(center) ** -0.25, 1.6
         self.proposed = self.accepted = 0
         self._at, self._forces = np.full(1, np.nan), np.empty(0)
+
+    @property
+    def leaps(self) -> int:
+        """The number of leapfrog steps in a move."""
+        return min(int(np.ceil(self.duration / self.step)), self._MAX_LEAPS)
+
+    @property
+    def tries(self) -> int:
+        """About how many evaluations a step costs."""
+        return self.jumps.tries + 2 * self.leaps
 
     def prepare(self, state: State, steps: int) -> None:
         self.jumps.draw(steps, len(state.coords))
@@ -131,7 +139,7 @@ class HamiltonianMove(Move):
         # Uneven steps break resonances, and an occasional short one gets out of a tight corner.
         step = self.step * self.rng.uniform(0.7, 1.3, (len(u), 1))
         step[self.rng.random(len(u)) < 0.1] /= 4
-        for _ in range(min(int(np.ceil(self.duration / self.step)), self._MAX_LEAPS)):
+        for _ in range(self.leaps):
             momentum += step / 2 * force
             u = u + step * momentum
             points, values, force = self._evaluate(u)

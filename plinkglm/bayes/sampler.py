@@ -136,8 +136,8 @@ class _Run:
         keys = pool.log_weights + proposal.rng.gumbel(size=len(pool.points))
         start = pool.take(np.argsort(keys)[-walkers:])
         self.state = emcee.State(start.points, log_prob=start.log_posterior)
-        # The steps to take at a time: enough to share overheads, few enough to move the bar.
-        self._batch = min(20_000, 4 * 10**8 // proposal.cost) // (move.tries * walkers)
+        # A walker's evaluations at a time: enough to share overheads, few enough to move the bar.
+        self._batch = min(20_000, 4 * 10**8 // proposal.cost) // walkers
         self._sampler = _Ensemble(
             self.walkers, self.target.size, self.target.loglike, moves=move, vectorize=True
         )
@@ -146,7 +146,7 @@ class _Run:
         """Take some steps, and return the walkers' positions ``(steps, walkers, k)``."""
         chains = np.empty((steps, *self.state.coords.shape))
         self.bar.total = self.bar.n + steps * self.walkers
-        for batch in blocks(steps, self._batch):
+        for batch in blocks(steps, self._batch // self.move.tries):
             self.move.prepare(self.state, batch.stop - batch.start)
             states = self._sampler.sample(
                 self.state,
@@ -202,4 +202,7 @@ def _warm_up_hamiltonian(proposal: Proposal, goal: _Goal, bar: tqdm) -> _Run:
         move.reshape(run.advance(steps, tune=True))
     run.advance(15, tune=True)
     move.proposed = move.accepted = 0
+    if proposal.can_refit:
+        # Where a spike or a funnel forces short leaps, the mixture may be what crosses into it.
+        jumps.tries = move.leaps**2 // 10 + 1
     return run

@@ -1,5 +1,7 @@
 """The posteriors of PowerLinkGLM and DoubleGLM, against Stan, nutpie and NumPyro."""
 
+from functools import partial
+
 import plinkglm as plg
 from benchmarks import data
 from benchmarks.harness import Table
@@ -38,6 +40,8 @@ double.add("Engel's data, 235 rows, 4 parameters", gamma, data.engel, "~ income"
 double.add(
     "2,000 simulated rows, 9 parameters", gamma, lambda: data.continuous(2000), data.DISPERSION
 )
-double.add("Doctor visits (fresh), 2,777 rows, 7 parameters", gamma, data.doctor_visits, "~ disea")
+double.add("Doctor visits, 2,777 rows, 7 parameters", gamma, data.doctor_visits, "~ disea")
+houses = partial(data.from_r, "AER", "HousePrices", "price ~ log(lotsize) + bathrooms + aircon")
+double.add("House prices (fresh), 546 rows, 6 parameters", gamma, houses, "~ prefer")
 
 TABLES = [glm, hard, double]

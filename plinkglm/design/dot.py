@@ -43,6 +43,8 @@ def expand_dot(
     written = [Expression.bind(code, table, namespace) for code in parsed.factors]
     spelt = {table.key(each.columns[0]): each.code for each in written if _is_declared(each)}
     spelt |= {table.key(each.columns[0]): each.code for each in written if each.bare}
+    # A separator at the end of each line of a file leaves a column with no heading and no values.
+    taken += [name for name in table.names if is_unnamed(name) and _is_empty(name, table)]
     others = set(table.names) - set(map(table.key, taken))
     codes = {
         name: spelt.get(name) or _code(name, reserved) for name in table.names if name in others
@@ -57,6 +59,11 @@ def expand_dot(
         elif code in used and name not in spelt:
             _refuse_identifier(name, code, table)
     return parse(formula, dot=tuple(codes.values()))
+
+
+def _is_empty(name: str, table: Table) -> bool:
+    missing = table.whole(name).missing
+    return missing is not None and bool(missing.all())
 
 
 def _is_declared(expression: Expression) -> bool:

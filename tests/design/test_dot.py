@@ -135,3 +135,8 @@ def test_a_column_named_like_the_constant_is_explained(read, data):
     with pytest.raises(plg.InputError, match="name of the constant"):
         read("y ~ .", data.assign(Intercept=1.0))
     assert read("y ~ 0 + . - g", data.assign(Intercept=1.0)).rows.exog.shape == (60, 3)
+
+
+def test_separators_at_the_ends_of_lines_add_no_column(read):
+    data = pd.read_csv(io.StringIO("y,x,,\n0,1,,\n1,2,,\n0,3,,\n"))
+    assert read("y ~ .", data).schema.mean.names == ["Intercept", "x"]

@@ -1,6 +1,6 @@
 """Find the global maximum of a likelihood, over alpha too if it is free."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from plinkglm.likelihoods.protocol import Likelihood
 _PLATEAU = 1e-7
 #: After a step that promises this share of the log likelihood, one Newton step ends a climb.
 _ONE_STEP_AWAY = 1e-6
+#: A point this many times an integral's resolution below the best is surely below it.
+_SURELY_LOWER = 60.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +87,8 @@ def find_maximum(
     else:
         scout = Profile(sketch, index, log_alpha_bounds)
         scout.walk(start)
-        _polish_scouted(profile, scout, start, sketch.ranks_maxima)
+        blurred = sketch if sketch.ranks_maxima else likelihood.blurred()
+        _polish_scouted(profile, scout, start, blurred)
     if not (likelihood.unimodal or _seems_alone(likelihood, profile)):
         best = profile.best
         profile.add(escape(likelihood, best, profile.holding(best.theta[index])))
@@ -114,15 +117,20 @@ def _polish_peaks(profile: Profile) -> None:
             polished.append(optimum.theta[profile.index])
 
 
-def _polish_scouted(profile: Profile, scout: Profile, start: Array, is_ranked: bool) -> None:
-    """Climb on all rows from the peaks that a sketch shows, from ``alpha = 1`` and the bounds."""
-    likelihood, index = profile.landscape, profile.index
+def _polish_scouted(
+    profile: Profile, scout: Profile, start: Array, blurred: Likelihood | None
+) -> None:
+    """Climb on all rows from the peaks that a sketch shows, from ``alpha = 1`` and the bounds.
+
+    A ``blurred`` likelihood has all the rows too, and can tell cheaply that a point is too low.
+    """
+    likelihood, index, is_ranked = profile.landscape, profile.index, blurred is scout.landscape
 
     def safest(theta: Array) -> Array:
         # Rows that the sketch left out can make its solution a very poor start.
         starts = np.array([theta, start])
         starts[1, index] = theta[index]
-        return starts[likelihood.loglike(starts).argmax()]
+        return starts[(blurred or likelihood).loglike(starts).argmax()]
 
     best, tried = -np.inf, [-np.inf]
     for height, theta, _ in scout.peaks():
@@ -133,12 +141,21 @@ def _polish_scouted(profile: Profile, scout: Profile, start: Array, is_ranked: b
             best = max(best, profile.add(optimum).value)
             tried += [theta[index], optimum.theta[index]]
     for node in (min(scout.points, key=abs), *profile.bounds):
-        if node not in profile.points:
-            point = profile.climb(node, safest(scout.points[node].theta), to_beat=best)
-            rises_inwards = point.score[index] * (np.mean(profile.bounds) - node) > 0
-            if point.value > best - OUTCLASSED and (rises_inwards or node not in profile.bounds):
-                optimum = maximize(likelihood, point.theta, {index: profile.bounds})
-                best = max(best, profile.add(optimum).value)
+        if node in profile.points:
+            continue
+        theta = safest(scout.points[node].theta)
+        if blurred is not None:
+            # At a small alpha an exact integral costs more than all the rest of a fit.
+            point = maximize(blurred, theta, profile.holding(node), tolerance=ROUGH, to_beat=best)
+            theta, error = point.theta, blurred.resolution
+            if point.value < best - _SURELY_LOWER * error:
+                profile.add(replace(point, value=point.value - 3 * error, converged=False))
+                continue
+        point = profile.climb(node, theta, to_beat=best)
+        rises_inwards = point.score[index] * (np.mean(profile.bounds) - node) > 0
+        if point.value > best - OUTCLASSED and (rises_inwards or node not in profile.bounds):
+            optimum = maximize(likelihood, point.theta, {index: profile.bounds})
+            best = max(best, profile.add(optimum).value)
 
 
 def _seems_alone(likelihood: Likelihood, profile: Profile) -> bool:

@@ -31,6 +31,8 @@ OUTCLASSED = 2.0
 _CONTENDING = 15.0
 #: Cusps can hide this much of a gain from Newton's promise.
 _BEYOND_CUSPS = 50.0
+#: An unfinished climb this close to an interval's deviance may be on the wrong side of it.
+_IN_DOUBT = 0.5
 #: Above this log alpha a link is close to its limit, so one restart serves for all of that range.
 _NEAR_LIMIT = 2.0
 #: A spike is high enough to put a broader maximum outside the 95% interval, and yet holds less
@@ -236,6 +238,8 @@ class Profile:
         def excess(log_alpha: float) -> float:
             # The root of the deviance is close to linear, so the search takes few steps.
             point = self.points.get(log_alpha) or self.at(log_alpha)
+            if not point.converged and abs(2 * (top - point.value) - deviance) < _IN_DOUBT:
+                point = self.at(log_alpha)
             return float(np.sqrt(np.clip(2 * (top - point.value), 0, 1e12)) - np.sqrt(deviance))
 
         ends = []

@@ -183,6 +183,10 @@ class Likelihood(ABC):
         """Return a far cheaper approximation that is good near ``theta``, if the data are large."""
         return None
 
+    def blurred(self) -> Likelihood | None:
+        """Return a version with every row but an error of about 1, if that is far cheaper."""
+        return None
+
     def trimmed(self, theta: Array) -> Iterator[Likelihood]:
         """Yield versions without the rows most likely to hold ``theta`` in a poor local maximum."""
         return iter(())

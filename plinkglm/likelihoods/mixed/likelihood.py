@@ -338,6 +338,9 @@ class MixedLikelihood(Likelihood):
             out[batch] = points @ regression.root(some).mT
         return out
 
+    def blurred(self) -> Self:
+        return self.changed(tolerance=1.0)
+
     def sketch(self, theta: Array) -> Self | None:
         groups = self.groups
         wanted = max(_SKETCH_GROUPS, len(groups) * _SKETCH_CELLS / len(groups.counts))

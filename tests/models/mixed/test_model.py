@@ -299,3 +299,18 @@ def test_draws_of_a_slope_far_from_zero_keep_double_precision(panel):
 
 def test_the_summary_does_not_credit_the_groups_to_the_covariates(herds):
     assert "LLR p-value" not in herds.summary().as_text()
+
+
+def test_the_profile_of_many_groups_is_that_of_fits_at_a_fixed_alpha():
+    rng = np.random.default_rng(0)
+    group, x = np.arange(15_000) // 10, rng.normal(size=15_000)
+    y = rng.random(15_000) < special.expit(-1 + 2 * x + rng.normal(size=1500)[group]) ** 0.5
+
+    def fitted(link):
+        return plg.PowerLinkGLMM(y, np.c_[x**0, x], group, link=link).fit()
+
+    fit = fitted("power_logit")
+    assert_allclose(fit.test_alpha().statistic, 2 * (fit.llf - fitted("logit").llf), atol=0.01)
+    for end in fit.profile_alpha().conf_int():
+        deviance = 2 * (fit.llf - fitted(plg.links.get_link("power_logit", end)).llf)
+        assert_allclose(deviance, stats.chi2.isf(0.05, 1), atol=0.02)

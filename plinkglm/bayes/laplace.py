@@ -80,6 +80,11 @@ def _modes(target: Unbounded) -> list[Node]:
     """Return the distinct local modes that matter, highest first."""
     starts = [target.from_box(start) for start in starting_points(target.box)]
     found = [_climb(target, start, _CLOSE / 4, 100) for start in starts]
+    for position in target.spiked:
+        is_moved = np.arange(target.size) == position
+        moved = [np.where(is_moved, 0.0, start) for start in starts]
+        found += [_climb(target, start, _CLOSE / 4, 100) for start in moved]
+        starts += moved
     if not target.likelihood.unimodal:
         best = max(found, key=lambda node: node.log_mass)
         for trimmed in target.likelihood.trimmed(target.to_thetas(best.mean[None])[0]):

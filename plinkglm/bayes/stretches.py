@@ -86,6 +86,34 @@ class Deviation(Stretch):
 
 
 @dataclass(frozen=True)
+class Spike(Stretch):
+    """The quantile at a normal score of the cdf ``x ** power``, made uniform below ``floor``."""
+
+    power: float
+    floor: float
+
+    def _parts(self, u: Array) -> tuple[Array, Array, Array]:
+        """Return the logs of ``x`` and of the normal cdf's relative slope, and the exponent."""
+        log_share, log_floor = special.log_ndtr(u), np.log(self.floor)
+        above, below = log_share / self.power, log_share + (1 - self.power) * log_floor
+        exponent = np.where(above > below, 1 / self.power, 1.0)
+        return np.maximum(above, below), -0.5 * u**2 - LOG_SQRT_2PI - log_share, exponent
+
+    def __call__(self, u: Array) -> tuple[Array, Array]:
+        log_x, log_rate, exponent = self._parts(u)
+        return np.exp(log_x), log_x + log_rate + np.log(exponent)
+
+    def derivatives(self, u: Array) -> tuple[Array, Array, Array]:
+        log_x, log_rate, exponent = self._parts(u)
+        rate = np.exp(log_rate)
+        pull = (exponent - 1) * rate
+        return exponent * rate * np.exp(log_x), pull - u, -pull * (u + rate) - 1
+
+    def inverse(self, x: Array) -> Array:
+        return special.ndtri(np.maximum(x, self.floor) ** (self.power - 1) * x)
+
+
+@dataclass(frozen=True)
 class HeavyTailed(Stretch):
     """The hyperbolic sine, which draws in the tails of a t distribution."""
 

@@ -15,7 +15,7 @@ from plinkglm.arrays import BLOCK, Array, blocks
 from plinkglm.bayes.densities import Uniform
 from plinkglm.bayes.precision import BatchLoglike
 from plinkglm.bayes.priors import raw_units
-from plinkglm.bayes.stretches import Stretch, onto
+from plinkglm.bayes.stretches import Spike, Stretch, onto
 from plinkglm.bayes.terms import Derived, LogPrior, Marginals, Raw, Units, add_derivatives
 from plinkglm.likelihoods.protocol import Derivatives, Likelihood, finite_gradients
 
@@ -200,6 +200,8 @@ class Unbounded:
         chosen = {j: onto(box.lower[j], box.upper[j]) for j in bounded}
         for term in prior.terms:
             chosen |= term.stretches
+        #: The coordinates whose prior has a spike around their 0, which the data may not rule out.
+        self.spiked = [j for j, stretch in chosen.items() if isinstance(stretch, Spike)]
         self._stretches: dict[Stretch, list[int]] = {}
         for position, stretch in chosen.items():
             self._stretches.setdefault(stretch, []).append(position)

@@ -15,7 +15,7 @@ from scipy import stats
 
 from plinkglm.arrays import Array
 from plinkglm.bayes.densities import Density, Normal, StudentT, as_density
-from plinkglm.bayes.stretches import Deviation, HeavyTailed, Stretch
+from plinkglm.bayes.stretches import Deviation, HeavyTailed, Spike, Stretch
 from plinkglm.bayes.terms import Derived, Raw, Term, Units
 from plinkglm.exceptions import InputError
 from plinkglm.likelihoods.mixed.regression import MixedRegression
@@ -41,6 +41,25 @@ class PowerLaw(Density):
         return self.logpdf(x), (self._power + pull) / x, -(self._power + 3 * pull) / x**2
 
 
+class Pareto(Density):
+    """The density of a deviation whose precision is Pareto(1, 0.001), so its cdf is ``sd**0.002``.
+
+    A quarter of that mass is below the smallest float. No data can tell deviations below the
+    spike's floor from 0, so all the mass there is spread evenly.
+    """
+
+    label, support, spike = "Pareto(1, 0.001) on 1 / variance", (0.0, 1.0), Spike(0.002, 1e-8)
+
+    def logpdf(self, x: Array) -> Array:
+        power, floor = self.spike.power, self.spike.floor
+        values = (power - 1) * np.log(np.maximum(x, floor)) - (x < floor) * np.log(power)
+        return np.where((x > 0) & (x <= 1), values, -np.inf)
+
+    def derivatives(self, x: Array) -> tuple[Array, Array, Array]:
+        slope = (self.spike.power - 1) / x * (x >= self.spike.floor)
+        return self.logpdf(x), slope, -slope / x
+
+
 class OfPower(Density):
     """The density of a positive ``sd`` whose first or second power has a given one."""
 
@@ -64,8 +83,8 @@ class OfPower(Density):
 
 
 #: The priors on one variance that de la Cruz Huayanay (2023) compares.
-_NAMED = {
-    "pareto": PowerLaw("Pareto(1, 0.001) on 1 / variance", -0.998, 0.0, (0.0, 1.0)),
+_NAMED: dict[str, Density] = {
+    "pareto": Pareto(),
     "inverse_gamma": PowerLaw(
         "inverse-gamma(0.001, 0.001) on the variance", -1.002, 0.001, (0.0, np.inf)
     ),
@@ -73,6 +92,14 @@ _NAMED = {
         "Uniform(-10, 10) on the log variance", -1.0, 0.0, (np.exp(-5.0), np.exp(5.0))
     ),
 }
+
+
+class _Spiked(Raw):
+    """The `Pareto` prior on a deviation, in a coordinate where it is standard normal."""
+
+    @property
+    def stretches(self) -> Mapping[int, Stretch]:
+        return dict.fromkeys(self.positions.tolist(), Pareto.spike)
 
 
 class _Walled(Raw):
@@ -246,7 +273,8 @@ def variance_terms(
             where = " at the slopes' values nearest to 0" * bool(is_moved)
             words.append((f"{name}{where}, standardized", f"half-{_HALF_T.label}"))
             continue
-        kind = Raw if covariance.is_proportional(effect) else _Walled
+        kind = _Spiked if isinstance(density, Pareto) else Raw
+        kind = kind if covariance.is_proportional(effect) else _Walled
         terms.append(kind(np.array([regression.span.start + effect]), density, regression))
         words.append((name, density.label))
     if raw := int(q - by_default.sum()):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import stats
+from scipy import special, stats
 
 from plinkglm import InputError, PowerLinkGLMM, Priors
 from plinkglm.bayes.terms import LogPrior
@@ -109,6 +109,20 @@ def test_a_bounded_prior_is_recovered_where_the_data_say_nothing():
     draws = np.asarray(posterior.draws)[:, -2]
     assert 0.5 <= draws.min() < draws.max() <= 1.5
     assert_allclose([draws.mean(), draws.std()], [1, 12**-0.5], atol=3.5 * 12**-0.5 / 600**0.5)
+
+
+def test_the_pareto_priors_spike_gets_the_weight_that_a_grid_gives_it():
+    events = np.array([2, 2, 3, 4, 4, 5, 5, 7, 8, 9, 10, 11, 11, 13])
+    # The prior's cdf is sd ** 0.002, and the first cell holds all of the spike.
+    edges, (nodes, weights) = np.linspace(0, 1, 201), special.roots_hermitenorm(60)
+    sd, intercept = (edges[1:] + edges[:-1]) / 2, np.linspace(-3, 2, 81)
+    chance = special.expit(intercept[:, None, None] + sd[:, None] * nodes)
+    mass = np.prod([stats.binom.pmf(y, 20, chance) @ weights for y in events], axis=0).sum(axis=0)
+    mass *= np.diff(edges**0.002)
+    expected = mass[sd > 0.1].sum() / mass.sum()
+    built = PowerLinkGLMM(np.c_[events, 20 - events], np.ones(14), np.arange(14), link="logit")
+    draws = np.asarray(built.fit_bayes("huayanay2023", rng=0).draws)[:, -1]
+    assert np.mean(draws > 0.1) == pytest.approx(expected, abs=0.035)
 
 
 @pytest.mark.parametrize(

@@ -150,6 +150,8 @@ def test_a_right_mixed_model_looks_right_although_its_effects_follow_the_data():
     assert_allclose(observed, predicted, atol=0.07)  # Likewise.
 
 
+# Their largest Pareto k falls on either side of 0.7, by the seed.
+@pytest.mark.filterwarnings("ignore:LOO is unreliable")
 def test_the_influential_rows_of_madras_are_the_thesis():
     """de la Cruz Huayanay (2023) names these five, counted from 1, and prints Table 17."""
     formula = "resp ~ gender + month + (1 | id)"

@@ -26,6 +26,7 @@ from plinkglm.bayes.pointwise import Draws
 from plinkglm.diagnostics.residuals import observations, quantile_residuals, written_out
 from plinkglm.diagnostics.tangent import mean_slopes, tangent
 from plinkglm.estimation.newton import ROUGH, maximize
+from plinkglm.estimation.sandwich import Dependence
 from plinkglm.exceptions import InputError
 from plinkglm.likelihoods.outcomes import BinomialOutcomes
 from plinkglm.likelihoods.protocol import Likelihood
@@ -111,13 +112,19 @@ class Options:
 
 
 def cumulative_envelope(
-    point: Draws, rows: Rows, along: pd.Series | None, options: Options
+    point: Draws,
+    rows: Rows,
+    along: pd.Series | None,
+    options: Options,
+    dependence: Dependence | None = None,
 ) -> Envelope:
     """Sum the residuals in the order of the fitted values, or ``along`` a variable.
 
     To first order a refit projects the residuals off the `tangent`. The observed residuals are
-    projected too, so ``point`` may be any good estimate.
+    projected too, so ``point`` may be any good estimate. With a ``dependence`` the sample need
+    not follow the model, so its own residuals set the spread.
     """
+    units = observations(rows) if rows.groups is None else rows.groups[observations(rows)]
     along = None if along is None else along.iloc[observations(rows)]
     rows, rng = written_out(rows), options.rng
     simulations = options.count(_AFFORDABLE // len(rows))
@@ -150,10 +157,9 @@ def cumulative_envelope(
     error = outcomes.observed - mean
 
     def simulate() -> Array:
-        if rows.sampling_weights is None:
+        if dependence is None:
             return outcomes.simulate(rng)[0] / sizes - mean
-        # A weighted sample does not follow the model, so its own residuals set the spread.
-        return error * rng.standard_normal(len(rows))
+        return error * dependence.multipliers(units, rng)
 
     curves = np.array([curve(error), *(curve(simulate()) for _ in range(simulations))])
     spread = np.sqrt(np.mean(curves**2, axis=0))

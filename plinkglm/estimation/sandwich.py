@@ -67,6 +67,26 @@ class Dependence:
         same = kernel[0] * (series.T @ series) + (2 * kernel.sum() - kernel[0]) * further
         return same + lagged + np.transpose(lagged)
 
+    @property
+    def is_correlated(self) -> bool:
+        """Whether any two units may be."""
+        return bool(self.clusters) or self.kernel is not None
+
+    def multipliers(self, units: Array, rng: np.random.Generator) -> Array:
+        """Draw normal factors for the residuals of these units, which keep their correlation.
+
+        Two ways of clustering count the rows that share both twice, which errs on the wide side.
+        Lags have Bartlett's weights.
+        """
+        if self.clusters:
+            ways = [rng.standard_normal(codes.max() + 1)[codes[units]] for codes in self.clusters]
+            return np.sum(ways, axis=0)
+        if self.kernel is None:
+            return rng.standard_normal(len(units))
+        span = len(self.kernel)
+        sums = rng.standard_normal(len(units) + span).cumsum()
+        return (sums[span:] - sums[:-span]) / np.sqrt(span)
+
     def outer_product(self, scores: Array) -> Array:
         """Return the information as the outer product of scores, which the weights enter once."""
         return (scores.T / (self.repeats * self.weights)) @ scores

@@ -109,3 +109,54 @@ def test_a_saturated_model_has_no_running_sum():
 def test_bad_options_are_named(options, message):
     with pytest.raises(InputError, match=message):
         fitted(sample(get_link("logit"), 100, seed=0)).envelope(**options)
+
+
+def dependent(seed, serial):
+    """A marginal probit whose errors and covariates are shared by neighbouring rows."""
+    rng = np.random.default_rng(seed)
+    if serial:
+        shared = np.array(
+            [np.convolve(rng.normal(size=1203), np.ones(4) / 2, "valid") for _ in "xe"]
+        )
+    else:
+        shared = rng.normal(size=(2, 100)).repeat(12, axis=1)
+    y = shared[0] + 0.9 * shared[1] + 0.19**0.5 * rng.normal(size=1200) > 0.3
+    return pd.DataFrame({"y": y, "x": shared[0], "id": np.arange(1200) // 12})
+
+
+@pytest.mark.parametrize(
+    ("cov_type", "keywords"), [("cluster", {"groups": "id"}), ("HAC", {"maxlags": 12})]
+)
+def test_the_running_sum_keeps_uniform_p_values_under_the_fits_dependence(cov_type, keywords):
+    pvalues = []
+    for seed in range(60):
+        model = plg.PowerLinkGLM.from_formula("y ~ x", dependent(seed, cov_type == "HAC"), "probit")
+        fit = model.fit(cov_type=cov_type, cov_kwds=keywords)
+        pvalues.append(fit.envelope(level=0.8, simulations=9, rng=seed).pvalue)
+    assert np.mean(pvalues) == pytest.approx(0.55, abs=0.11)
+    with pytest.raises(InputError, match="independent rows"):
+        fit.envelope("quantile")
+
+
+def test_a_clustered_running_sum_still_finds_a_wrong_link_and_counts_repeats_as_rows():
+    data = sample(get_link("power_cauchit", 3), 2000, seed=0).assign(id=np.arange(2000) // 5, w=2)
+    weighted, repeated = (
+        plg.PowerLinkGLM.from_formula("y ~ x + z", rows, "logit", **options)
+        .fit(cov_type="cluster", cov_kwds={"groups": "id"})
+        .envelope(rng=1)
+        for rows, options in [(data, {"freq_weights": "w"}), (pd.concat([data, data]), {})]
+    )
+    assert weighted.pvalue < 0.01
+    assert_allclose(weighted.frame, repeated.frame, atol=1e-6)
+
+
+def test_a_mixed_fits_clusters_reach_its_running_sum():
+    toenail = plg.datasets.load_toenail()
+    model = plg.PowerLinkGLMM.from_formula("severe ~ time + (1 | patient)", toenail, "logit")
+    envelopes = [
+        model.fit(cov_type="cluster", cov_kwds={"groups": toenail.patient // size}).envelope(rng=1)
+        for size in (1, 3)
+    ]
+    one, three = (envelope.frame for envelope in envelopes)
+    assert_allclose(one.observed, three.observed)
+    assert not np.allclose(one.upper, three.upper)

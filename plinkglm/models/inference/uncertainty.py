@@ -20,7 +20,7 @@ from plinkglm.estimation.maximum import Maximum
 from plinkglm.estimation.newton import Optimum
 from plinkglm.estimation.profile import Profile
 from plinkglm.estimation.quantities import Estimate, Quantity
-from plinkglm.estimation.sandwich import Dependence, sandwich_root
+from plinkglm.estimation.sandwich import sandwich_root
 from plinkglm.models.inference.covariance import Robust, sample_root
 from plinkglm.models.inference.hypotheses import WaldTests
 from plinkglm.models.inference.ratios import RatioTests
@@ -48,7 +48,6 @@ class Uncertainty(WaldTests, RatioTests, Pictures):
 
     _maximum: Maximum
     _robust: Robust | None = None
-    _dependence: Dependence | None = None
 
     @property
     def _held(self) -> list[int]:

@@ -17,6 +17,7 @@ from plinkglm.diagnostics import envelopes, predictive, residuals
 from plinkglm.diagnostics.envelopes import Envelope
 from plinkglm.diagnostics.influence import deletion_table
 from plinkglm.diagnostics.predictive import PredictiveCheck, Statistics
+from plinkglm.estimation.sandwich import Dependence
 from plinkglm.exceptions import InputError
 from plinkglm.models.results.fitted import Fitted
 from plinkglm.parallel import Seed
@@ -52,6 +53,8 @@ class Checks(Fitted):
     bse: Any
     #: The model's method that made this fit, and its options.
     _recipe: tuple[str, dict[str, Any]]
+    #: What a robust covariance allows for.
+    _dependence: Dependence | None = None
 
     @property
     def _held(self) -> list[int]:
@@ -153,9 +156,10 @@ class Checks(Fitted):
         Parameters
         ----------
         kind : {"cumulative", "quantile"}, optional
-            ``"cumulative"``, the default for a binary model, is the running sum of the residuals
-            along the fitted values, and checks the link. ``"quantile"`` is a normal plot of the
-            quantile residuals, and checks the distribution of counts or of a continuous response.
+            ``"cumulative"``, the default for a binary or clustered fit, is the running sum of the
+            residuals along the fitted values. It checks the link, and allows for ``cov_type``.
+            ``"quantile"`` is a normal plot of the quantile residuals, and checks the distribution
+            of counts or of a continuous response.
         along : str, optional
             A variable or design column to sum along instead, to check the form of its effect.
         level : float
@@ -179,21 +183,33 @@ class Checks(Fitted):
         logit True
         cloglog False
         """
+        is_correlated = self._dependence is not None and self._dependence.is_correlated
         if kind is None:
-            kind = "cumulative" if self._binary or along is not None else "quantile"
+            is_summed = self._binary or along is not None or is_correlated
+            kind = "cumulative" if is_summed else "quantile"
         check_choice(kind, "kind", ("cumulative", "quantile"))
         if kind == "quantile" and along is not None:
             raise InputError(f"along={along!r} orders a running sum, so use kind='cumulative'.")
+        if kind == "quantile" and is_correlated:
+            raise InputError(
+                "A normal envelope simulates independent rows, but this fit's cov_type lets them "
+                "be correlated. Use envelope(kind='cumulative'), which allows for that."
+            )
         likelihood, rng = self.model.likelihood, np.random.default_rng(rng)
         point, rows = self._given_effects(self._center, rng), likelihood.rows
         options = envelopes.Options(self._held, level, simulations, rng)
         if kind == "quantile":
             return envelopes.quantile_envelope(point, likelihood, options)
-        if along is not None:
-            return envelopes.cumulative_envelope(point, rows, self._variable(along), options)
-        if rows.sampling_weights is None and rows.groups is None:
+        dependence = self._dependence
+        if rows.sampling_weights is not None:
+            dependence = dependence or Dependence(rows.repeats, rows.sampling_weights)
+        elif not is_correlated and self._binary and rows.sizes.max() == 1:
+            # Independent single trials cannot have another variance than the model's.
+            dependence = None
+        if along is None and dependence is None and rows.groups is None:
             rows = likelihood.distinct_rows
-        return envelopes.cumulative_envelope(point, rows, None, options)
+        variable = None if along is None else self._variable(along)
+        return envelopes.cumulative_envelope(point, rows, variable, options, dependence)
 
     def _variable(self, name: str) -> pd.Series:
         """Return a numeric variable of the formula, or a column of the design."""

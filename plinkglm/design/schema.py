@@ -224,15 +224,19 @@ class Schema:
         for name, column in self.arguments.items():
             if name in given or (name == "groups" and not need_groups):
                 continue
-            if name in WEIGHTS:
-                if column is not None and name == "var_weights" and column in table:
-                    given[name] = column
-            elif column is None:
+            if name == "var_weights" and (column is None or column not in table):
+                raise InputError(
+                    "A new response's variance depends on its prior weight. Pass var_weights= "
+                    "for the new rows, such as var_weights=1"
+                    + ("." if column is None else f", or give them the column {column!r}.")
+                )
+            if name in WEIGHTS and name != "var_weights":
+                continue
+            if column is None:
                 raise InputError(
                     f"The model was fitted with an array for {name}. Pass {name}= for the new rows."
                 )
-            else:
-                given[name] = column
+            given[name] = column
         return given, roles
 
     def to_state(self) -> dict[str, Any]:

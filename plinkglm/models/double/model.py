@@ -298,8 +298,13 @@ class DoubleGLM(Model):
         self, exog: Any, options: dict[str, Any], schema: Schema | None = None
     ) -> tuple[NewRows, dict[str, Any]]:
         options = dict(options)
-        if options.pop("mean_only", False) and exog is not None:
-            schema, options["exog_scale"] = replace(self.inputs.schema, scale=None), None
+        which = options.pop("needed_for", None)
+        if exog is not None and which in ("mean", "linear", "dispersion"):
+            schema, options["var_weights"] = self.inputs.schema, None
+            arguments = {k: v for k, v in schema.arguments.items() if k != "var_weights"}
+            schema = replace(schema, arguments=arguments)
+            if which != "dispersion":
+                schema, options["exog_scale"] = replace(schema, scale=None), None
         return super()._new_rows(exog, options, schema)
 
     def _predictand(

@@ -13,6 +13,7 @@ import pandas as pd
 from plinkglm.arguments import check_level
 from plinkglm.arrays import Array, Rows
 from plinkglm.estimation.quantities import equal_tailed
+from plinkglm.exceptions import InputError, warn
 from plinkglm.models.results.fitted import Fitted
 from plinkglm.models.results.posterior import Posterior
 from plinkglm.models.results.prediction import Prediction
@@ -22,23 +23,29 @@ if TYPE_CHECKING:
 
 #: A posterior's prediction interval comes from at least this many responses per row.
 _REPLICATES = 20_000
-#: The predictions that need none of the dispersion's covariates.
-_OF_MEAN = ("mean", "linear")
 
 
 class ResponsePrediction(Prediction):
     """Predicted means, with intervals for the mean and for a new response."""
 
-    def __init__(self, means: Prediction, interval: Callable[[float], Array]) -> None:
+    def __init__(self, means: Prediction, interval: Callable[[float], Array] | str) -> None:
+        """Take the response's interval by level, or the reason why the rows do not give one."""
         super().__init__(means._estimate, means.row_labels)
         self._interval = interval
 
     def conf_int(self, alpha: float = 0.05, obs: bool = False) -> Array:
         """Return the ``1 - alpha`` interval of the mean or, with ``obs``, of a new response."""
-        return self._interval(alpha) if obs else super().conf_int(alpha)
+        if not obs:
+            return super().conf_int(alpha)
+        if isinstance(self._interval, str):
+            raise InputError(self._interval)
+        return self._interval(alpha)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Return the means and both intervals, under the names that statsmodels' OLS uses."""
+        if isinstance(self._interval, str):
+            warn(f"obs_ci_lower and obs_ci_upper are left out. {self._interval}", UserWarning)
+            return super().summary_frame(alpha)
         lower, upper = self._interval(alpha).T
         return super().summary_frame(alpha).assign(obs_ci_lower=lower, obs_ci_upper=upper)
 
@@ -69,14 +76,14 @@ class DoubleFitted(Fitted):
             such as ``q=0.9``. A posterior gives the posterior mean of each.
         **options
             Per-row arrays that the model was also given as arrays: ``exog_scale``, ``offset``
-            and ``var_weights``.
+            and ``var_weights``. Only a variance, a quantile or a response needs the last.
 
         Returns
         -------
         Series or ndarray
             One value per row, NaN where a needed value is missing.
         """
-        return super().predict(exog, which=which, mean_only=which in _OF_MEAN, **options)
+        return super().predict(exog, which=which, needed_for=which, **options)
 
     def predict_quantiles(
         self, exog: Any = None, q: Sequence[float] | float = (0.05, 0.5, 0.95), **options: Any
@@ -96,8 +103,7 @@ class DoubleFitted(Fitted):
         Parameters
         ----------
         exog, **options
-            The rows, as in `predict`. New rows have a ``var_weights`` of 1, unless it is given or
-            they hold the column that the model named.
+            The rows, as in `predict`.
         which : {"mean", "linear", "dispersion", "variance", "quantile"}
             As in `predict`.
 
@@ -107,12 +113,13 @@ class DoubleFitted(Fitted):
             For the mean, its ``summary_frame()`` adds ``obs_ci_lower`` and ``obs_ci_upper``: an
             interval for a new response, which allows for the uncertainty of both submodels.
         """
-        prediction = super().get_prediction(
-            exog, which=which, mean_only=which in _OF_MEAN, **options
-        )
+        prediction = super().get_prediction(exog, which=which, needed_for=which, **options)
         if which != "mean":
             return prediction
-        new, _ = self.model._new_rows(exog, options)
+        try:
+            new, _ = self.model._new_rows(exog, options)
+        except InputError as error:
+            return ResponsePrediction(prediction, str(error))
         positions = np.flatnonzero(new.complete)
 
         def interval(alpha: float) -> Array:

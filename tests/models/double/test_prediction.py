@@ -98,3 +98,28 @@ def test_a_mean_and_its_interval_need_no_covariate_of_the_dispersion():
         fit.get_prediction(new.drop(columns="chmax"), which="linear").predicted,
         np.log(whole.iloc[:, 0]),
     )
+
+
+def test_rows_without_the_dispersions_columns_still_give_the_mean_and_say_what_is_missing():
+    fit = plg.DoubleGLM.from_formula("perf ~ mmax", CPUS, dispersion_formula="~ cach").fit()
+    prediction = fit.get_prediction(CPUS[["mmax"]][:2])
+    assert_allclose(prediction.conf_int(), fit.get_prediction(CPUS[:2]).conf_int())
+    with pytest.warns(UserWarning, match="left out.*no column 'cach'"):
+        assert "obs_ci_lower" not in prediction.summary_frame()
+    with pytest.raises(plg.InputError, match="no column 'cach'"):
+        prediction.conf_int(obs=True)
+
+
+@pytest.mark.parametrize("weights", ["w", 1.0 + CPUS.chmin.to_numpy()], ids=["name", "array"])
+def test_a_new_response_is_not_given_a_prior_weight_by_guess(weights):
+    data, new = CPUS.assign(w=1.0 + CPUS.chmin), CPUS[:3]
+    fit = plg.DoubleGLM.from_formula(MEAN, data, var_weights=weights).fit()
+    for which in ("mean", "dispersion"):
+        assert_allclose(
+            fit.predict(new.assign(w=np.nan), which=which), fit.predict(which=which)[:3]
+        )
+    given = fit.predict(new, which="variance", var_weights=data.w[:3])
+    assert_allclose(given, fit.predict(which="variance")[:3])
+    for call in (fit.predict_quantiles, fit.simulate):
+        with pytest.raises(plg.InputError, match="Pass var_weights="):
+            call(exog=new)

@@ -10,6 +10,7 @@ import pandas as pd
 from plinkglm.design.columns import factorize
 from plinkglm.design.expression import Expression
 from plinkglm.design.formula import Formula, parse
+from plinkglm.design.response import WEIGHTS
 from plinkglm.design.table import Table
 from plinkglm.design.text import is_unnamed, spelling
 from plinkglm.exceptions import InputError
@@ -21,7 +22,7 @@ _FEW_ROWS = 20
 def expand_dot(
     formula: str,
     table: Table,
-    arguments: Collection[Any],
+    arguments: Mapping[str, Any],
     reserved: Collection[str],
     namespace: Mapping[str, Any],
 ) -> Formula:
@@ -31,14 +32,16 @@ def expand_dot(
     A column with a ``reserved`` name is quoted.
 
     >>> table = Table({"y": [0, 1], "x": [3, 1], "id": [7, 8], "w": [1, 2]})
-    >>> expand_dot("y ~ . - id", table, ["w"], (), {}).terms
+    >>> expand_dot("y ~ . - id", table, {"freq_weights": "w"}, (), {}).terms
     ((), ('x',))
     """
     parsed = parse(formula)
     table.refuse_twins()
     roles = [*parsed.response, *parsed.offsets, *(parsed.random.group if parsed.random else ())]
     taken = [name for code in roles for name in Expression.bind(code, table, namespace).columns]
-    taken += [value for value in arguments if isinstance(value, str)]
+    taken += [value for value in arguments.values() if isinstance(value, str)]
+    if isinstance(groups := arguments.get("groups"), pd.Series):
+        taken.append(str(groups.name))
     # Binding refuses a misspelt "- id", and shows how the formula itself writes a column.
     written = [Expression.bind(code, table, namespace) for code in parsed.factors]
     spelt = {table.key(each.columns[0]): each.code for each in written if _is_declared(each)}
@@ -50,15 +53,23 @@ def expand_dot(
         name: spelt.get(name) or _code(name, reserved) for name in table.names if name in others
     }
     used = {code for term in parse(formula, dot=tuple(codes.values())).terms for code in term}
-    vectors = [
-        value for value in arguments if np.ndim(value) == 1 and pd.Series(value).nunique() > 1
-    ]
+    vectors = {role: value for role, value in arguments.items() if np.ndim(value)}
     for name, code in list(codes.items()):
-        if code in used and any(table.holds(name, vector) for vector in vectors):
+        if code in used and any(_is_given(name, table, *each) for each in vectors.items()):
             del codes[name]
         elif code in used and name not in spelt:
             _refuse_identifier(name, code, table)
     return parse(formula, dot=tuple(codes.values()))
+
+
+def _is_given(name: str, table: Table, role: str, value: Any) -> bool:
+    """Say whether an argument's values are those of a column. Weights may be rescaled."""
+    if role == "subset":
+        table = table.snapshot()
+        if len(value) != len(table):
+            return False
+    is_same = table.holds(name, table.per_row(value, role), any_scale=role in WEIGHTS)
+    return is_same and pd.Series(table[name].values).nunique() > 1
 
 
 def _is_empty(name: str, table: Table) -> bool:
@@ -67,8 +78,8 @@ def _is_empty(name: str, table: Table) -> bool:
 
 
 def _is_declared(expression: Expression) -> bool:
-    """Say whether an expression is just ``C()`` of a column, and so stands for that column."""
-    return bool(expression.declared_columns) and expression.code.startswith("C(")
+    """Say whether an expression just declares a column a factor, and so stands for that column."""
+    return bool(expression.declared_columns) and expression.code.startswith(("C(", "factor("))
 
 
 def _code(name: str, reserved: Collection[str]) -> str:

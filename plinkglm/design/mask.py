@@ -30,9 +30,13 @@ class RowMask:
             k: value if isinstance(value, str) else None for k, value in given.items()
         }
         self.columns = {name: table.per_row(value, name) for name, value in given.items()}
-        # New rows have a prior weight of 1 unless the column is known, so data["w"] counts as "w".
+        # data["w"] counts as "w", so that new rows can bring their own prior weights.
         name = getattr(given.get("var_weights"), "name", None)
-        if isinstance(name, str) and name in table and table.holds(name, given["var_weights"]):
+        if (
+            isinstance(name, str)
+            and name in table
+            and table.holds(name, self.columns["var_weights"])
+        ):
             self.arguments["var_weights"] = name
         self.n_dropped = self.n_empty = 0
         #: What was missing in the rows that were dropped, with the counts.

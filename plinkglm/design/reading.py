@@ -85,7 +85,7 @@ def read_formula(
     mask = RowMask(table, missing, **per_row)
     if parsed.has_dot and parsed.response:
         reserved = _RESERVED if binary else ()
-        parsed = expand_dot(formula, table, [*per_row.values(), subset], reserved, namespace)
+        parsed = expand_dot(formula, table, per_row | {"subset": subset}, reserved, namespace)
     if not parsed.response or not parsed.terms:
         raise InputError(f"The formula {formula!r} needs a response and a term, as in 'y ~ x'.")
     effects = _random_terms(parsed, random, groups, re_formula)

@@ -224,11 +224,14 @@ class Table:
         value = _vector(value, argument)
         return clean(value, argument).take(self.positions(value, argument))
 
-    def holds(self, name: str, value: Any) -> bool:
-        """Say whether a per-row argument has the values of a column, in whatever type."""
-        if np.shape(value) != (len(self.all_labels),):
-            return False
-        own, given = (np.asarray(self.snapshot().per_row(v, name).values) for v in (name, value))
+    @np.errstate(all="ignore")
+    def holds(self, name: str, argument: Column, any_scale: bool = False) -> bool:
+        """Say whether a `per_row` argument has a column's values, or else a multiple of them."""
+        column = self[name]
+        own, given = np.asarray(column.values), np.asarray(argument.values)
+        if any_scale and column.is_numeric and argument.is_numeric:
+            own, given = (values / np.nansum(values) for values in (own, given))
+            return np.allclose(own, given, rtol=1e-6, atol=0, equal_nan=True)
         return bool(((own == given) | pd.isna(own) & pd.isna(given)).all())
 
     def matrix(self, value: Any, argument: str) -> Array:

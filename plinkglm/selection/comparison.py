@@ -10,7 +10,10 @@ import numpy as np
 from plinkglm.arguments import one_or_several
 from plinkglm.bayes.criteria import check_unit
 from plinkglm.design import caller_namespace
+from plinkglm.design.formula import parse
 from plinkglm.design.inputs import data_difference
+from plinkglm.design.schema import Schema
+from plinkglm.design.text import spelling
 from plinkglm.exceptions import InputError
 from plinkglm.links import IDENTIFIABLE_LINKS, PLAIN_LINKS, PowerLink, get_link
 from plinkglm.metrics.scores import Metric
@@ -105,6 +108,7 @@ def compare_links(
             "Fit it under each link, and pass the fits to compare()."
         )
     _check_unit(unit, [recipe])
+    _refuse_dotted(recipe.inputs.schema, cv=cv, cv_groups=cv_groups)
     recipes = {label: recipe.with_options(link=link) for label, link in chosen.items()}
     (seed,) = spawn_seeds(rng, 1)
     running: dict[str, Any] = {"n_jobs": n_jobs, "progress": progress}
@@ -208,6 +212,20 @@ def _merge(rows: dict[Any, dict[str, Any]], scores: Mapping[Any, dict[str, Any]]
     for label, found in scores.items():
         notes = rows[label]["notes"] + found.get("notes", [])
         rows[label] |= {"log_loss": np.nan} | found | {"notes": notes}
+
+
+def _refuse_dotted(schema: Schema, **arguments: Any) -> None:
+    """Refuse a column that makes the folds, if only a ``.`` has made it a covariate too."""
+    for argument, value in arguments.items():
+        name = getattr(value, "name", value)
+        if isinstance(name, str) and schema.formula and name in schema.mean.variables:
+            parsed = parse(schema.formula)
+            if parsed.has_dot and not any(name in code for code in parsed.factors):
+                code = spelling(name)
+                raise InputError(
+                    f"The '.' in the formula takes in {name!r}, which is also given as {argument}. "
+                    f'Write ". - {code}", or ". + {code}" to keep it.'
+                )
 
 
 def _check_unit(unit: str | None, recipes: Iterable[Recipe]) -> None:

@@ -140,3 +140,27 @@ def test_a_column_named_like_the_constant_is_explained(read, data):
 def test_separators_at_the_ends_of_lines_add_no_column(read):
     data = pd.read_csv(io.StringIO("y,x,,\n0,1,,\n1,2,,\n0,3,,\n"))
     assert read("y ~ .", data).schema.mean.names == ["Intercept", "x"]
+
+
+def test_weights_and_groups_are_left_out_however_they_are_handed_over(read, data):
+    some = data[10:]
+    for weights in (data.z, some[["z"]], some.z[::-1], (some.z / some.z.mean()).to_numpy()):
+        assert "z" not in read("y ~ .", some, sampling_weights=weights).schema.mean.terms
+    assert "z" in read("y ~ .", data, sampling_weights=1 / data.z).schema.mean.terms
+    relabelled = data.g.astype(str) + "!"
+    assert "g" not in read("y ~ .", data, groups=relabelled, random=True).schema.mean.terms
+
+
+def test_a_column_declared_a_factor_enters_once(read, data):
+    coded = data.assign(g=pd.factorize(data.g)[0])
+    assert list(read("y ~ . + factor(g)", coded).schema.mean.terms) == list(
+        read("y ~ x + z + factor(g)", coded).schema.mean.terms
+    )
+
+
+def test_a_column_of_folds_is_no_covariate_by_accident(data):
+    folded = data.assign(fold=np.arange(len(data)) % 3)
+    with pytest.raises(plg.InputError, match=r"Write \". - fold\""):
+        plg.compare_links("y ~ .", folded, ["logit"], cv="fold")
+    table = plg.compare_links("y ~ . - fold - g", folded, ["logit"], cv="fold")
+    assert list(table.fits["logit"].params.index) == ["Intercept", "x", "z"]

@@ -44,7 +44,7 @@ class PowerLinkClassifier(ClassifierMixin, BaseEstimator):
     """A binary classifier with ``P(classes_[1]) = F(intercept + X @ coef; alpha)``.
 
     The link's shape ``alpha`` is learnt with the coefficients, so imbalanced classes need no
-    resampling or class weights, and the probabilities stay calibrated. Features need no scaling.
+    resampling or class weights, which would distort the probabilities. Features need no scaling.
 
     Parameters
     ----------

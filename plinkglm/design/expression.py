@@ -85,8 +85,8 @@ class Expression:
             found = _Rewriter(code, table)
         names, columns = {}, list(found.columns)
         for name, role in found.names.items():
-            value = namespace[name] if name in namespace else None  # noqa: SIM401
-            usable = name in namespace and (role != "called" or callable(value))
+            usable = name in namespace and (role != "called" or callable(namespace[name]))
+            value = namespace[name] if usable else None
             if usable and role == "data" and _is_per_row(value, len(table.all_labels)):
                 table.adopt(name, value)
                 columns.append(name)
